@@ -137,6 +137,8 @@ type VMStatus struct {
 	RestartPending bool
 	// Stranded says that the VM should run, has no node, and has a Placement whose Hostnames may be the cause.
 	Stranded bool
+	// Trouble says, as a clause, why the VM is down, stuck or being deleted. It is empty for one that is as it was asked to be.
+	Trouble string
 }
 
 // VMPlan is a platform's view of a create or an update.
