@@ -220,7 +220,11 @@ type PoolPlatform interface {
 	// PoolSettings lists the attributes of PoolAttributes that the platform can honour.
 	PoolSettings() []string
 
-	// PlanPool only reads. It returns SettingErrors for values that cannot be honoured.
+	// PoolDefaults only reads. It fills each zero field with what a new pool would get, and leaves
+	// Replicas and Autoscaling alone. The defaults of InstanceType, CPU and Memory depend on each other.
+	PoolDefaults(ctx context.Context, pool Pool) (Pool, error)
+	// PlanPool only reads. It returns SettingErrors for values that cannot be honoured, and
+	// beside a whole plan a MissingError for each object that is newly named and does not exist.
 	// before is nil for a new pool, whose cluster may not exist until apply: that
 	// is no error. It is not called for an unchanged pool.
 	PlanPool(ctx context.Context, before *Pool, after Pool) (PoolPlan, error)

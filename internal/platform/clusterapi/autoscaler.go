@@ -72,7 +72,7 @@ func (d *deployment) describeNode(before, pool workload.Pool) {
 	d.annotate(memoryAnnotation, pool.Memory.String())
 	d.annotate(gpuTypeAnnotation, guestResource)
 	d.annotate(gpuCountAnnotation, strconv.FormatInt(countFor(guestResource, pool.GPUs), 10))
-	if !pool.Disk.Size.IsZero() {
+	if !pool.Disk.Size.IsZero() || !before.Disk.Size.IsZero() {
 		d.annotate(diskAnnotation, pool.Disk.Size.String())
 	}
 	// Others may have listed labels that the bootstrap template gives.

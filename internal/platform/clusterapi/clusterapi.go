@@ -11,6 +11,7 @@ import (
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
+	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
@@ -18,6 +19,7 @@ import (
 type Platform struct {
 	client           *kube.Client
 	launchers        *launcher.Cluster
+	named            *platform.References
 	clusters         kube.Parents[*cluster]
 	kubeVirtClusters kube.Parents[*kubeVirtCluster]
 }
@@ -29,7 +31,7 @@ var (
 
 // New returns the platform. It makes no request yet.
 func New(client *kube.Client, launchers *launcher.Cluster) *Platform {
-	return &Platform{client: client, launchers: launchers}
+	return &Platform{client: client, launchers: launchers, named: platform.NewReferences(client)}
 }
 
 // Name implements workload.Platform.
@@ -96,6 +98,23 @@ func withDefaults(pool workload.Pool, parent *cluster) workload.Pool {
 		return pool
 	}
 	return withKubeVirtDefaults(pool)
+}
+
+// PoolDefaults implements workload.PoolPlatform.
+func (p *Platform) PoolDefaults(ctx context.Context, pool workload.Pool) (workload.Pool, error) {
+	parent, err := p.findCluster(ctx, pool.Namespace, pool.Cluster)
+	if err != nil {
+		return pool, err
+	}
+	pool = withDefaults(pool, parent)
+	sized := pool
+	if pool.InstanceType != "" {
+		// A template that we could not have made leaves the pool with the GPUs that it names itself.
+		next, _ := p.prepare(ctx, nil, workload.Pool{}, pool)
+		sized = next.sized
+	}
+	pool.ClusterAPI.GuestGPUResource = guestGPUResource(sized)
+	return pool, nil
 }
 
 // CreatePool implements workload.PoolPlatform.

@@ -39,6 +39,10 @@ func drawPool(t *rapid.T, openStack bool) workload.Pool {
 	if number(0) > 1 {
 		pool.Replicas, pool.Autoscaling = 0, workload.Autoscaling{Min: number(0), Max: 3}
 	}
+	sized := number(0) > 0
+	if !sized {
+		pool.Disk = workload.PoolDisk{}
+	}
 	if openStack {
 		pool.ClusterAPI.OpenStack = workload.OpenStackMachine{
 			Flavor: pick("gpu", someUUID), Image: pick("ubuntu", someUUID), SSHKey: pick("", "ops"), Network: pick("", "net", someUUID),
@@ -46,7 +50,10 @@ func drawPool(t *rapid.T, openStack bool) workload.Pool {
 		}
 		return pool
 	}
-	pool.Disk.Image = pick("docker://a", "docker://b", "https://example.com/a.img")
+	pool.Disk.Image = pick("docker://a", "docker://b")
+	if sized {
+		pool.Disk.Image = pick(pool.Disk.Image, "https://example.com/a.img")
+	}
 	pool.Networks, pool.NodeSelector = rapid.SliceOfN(word, 0, 3).Draw(t, "networks"), rapid.MapOfN(word, word, 0, 2).Draw(t, "selector")
 	if number(0) > 1 {
 		pool.InstanceType, pool.CPU, pool.Memory = pick("u1.large", "u1.xlarge"), 0, resource.Quantity{}

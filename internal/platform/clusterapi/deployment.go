@@ -91,11 +91,16 @@ func (m machineSpec) drainTimeout() time.Duration {
 	return time.Duration(ptr.Deref(m.Deletion.NodeDrainTimeoutSeconds, 0)) * time.Second
 }
 
-func (d *deployment) setBootstrap(template string) {
+func splitBootstrap(template string) (kind, name string) {
 	kind, name, qualified := strings.Cut(template, "/")
 	if !qualified {
-		kind, name = workload.DefaultBootstrapKind, template
+		return workload.DefaultBootstrapKind, template
 	}
+	return kind, name
+}
+
+func (d *deployment) setBootstrap(template string) {
+	kind, name := splitBootstrap(template)
 	// Cluster API corrects the version to the one that the kind's CRD names.
 	bootstrap := &d.Spec.Template.Spec.Bootstrap
 	bootstrap.ConfigRef, bootstrap.DataSecretName = d.refer(kube.Resource{Group: bootstrapGroup, Version: v1beta1, Kind: kind}, name), ""

@@ -171,7 +171,9 @@ func writeRootDisk(vm *kubevirtv1.VirtualMachineSpec, disk workload.PoolDisk) er
 	switch {
 	case disk.Image == "" && (data == nil || was.Image != ""):
 		return workload.Invalid("disk.image", "name the image that the nodes boot.")
-	case data == nil && container && disk.Size.IsZero() && disk.StorageClass == "":
+	case container && disk.Size.IsZero() && disk.StorageClass == "" && (data == nil || !was.Size.IsZero()):
+		claim := launcher.ClaimOf(*volume)
+		vm.DataVolumeTemplates = slices.DeleteFunc(vm.DataVolumeTemplates, func(t kubevirtv1.DataVolumeTemplateSpec) bool { return t.Name == claim })
 		source := cmp.Or(volume.ContainerDisk, &kubevirtv1.ContainerDiskSource{})
 		source.Image = image
 		volume.VolumeSource = kubevirtv1.VolumeSource{ContainerDisk: source}

@@ -25,11 +25,14 @@ type openStackMachine[F string | parameter] struct {
 	SSHKeyName     string      `json:"sshKeyName,omitempty"`
 	SecurityGroups []parameter `json:"securityGroups,omitempty"`
 	// Ports have no names by which an edit could keep what we do not model.
-	Ports      []json.RawMessage `json:"ports,omitempty"`
-	RootVolume struct {
-		SizeGiB int64  `json:"sizeGiB,omitempty"`
-		Type    string `json:"type,omitempty"`
-	} `json:"rootVolume,omitzero"`
+	Ports []json.RawMessage `json:"ports,omitempty"`
+	// RootVolume goes whole when its size does, as the API requires a size.
+	RootVolume *openStackVolume `json:"rootVolume,omitempty"`
+}
+
+type openStackVolume struct {
+	SizeGiB int64  `json:"sizeGiB,omitempty"`
+	Type    string `json:"type,omitempty"`
 }
 
 type port struct {
@@ -111,7 +114,9 @@ func (m *openStackMachine[F]) read(pool *workload.Pool) {
 		}
 	}
 	pool.ClusterAPI.OpenStack = machine
-	pool.Disk = workload.PoolDisk{Size: *resource.NewQuantity(m.RootVolume.SizeGiB*gibibyte, resource.BinarySI), StorageClass: m.RootVolume.Type}
+	if root := m.RootVolume; root != nil {
+		pool.Disk = workload.PoolDisk{Size: *resource.NewQuantity(root.SizeGiB*gibibyte, resource.BinarySI), StorageClass: root.Type}
+	}
 }
 
 func (m *openStackMachine[F]) write(before, after workload.Pool) error {
@@ -119,7 +124,10 @@ func (m *openStackMachine[F]) write(before, after workload.Pool) error {
 	m.setFlavor(machine.Flavor)
 	m.Image.set(machine.Image)
 	m.SSHKeyName = machine.SSHKey
-	m.RootVolume.SizeGiB, m.RootVolume.Type = after.Disk.Size.Value()/gibibyte, after.Disk.StorageClass
+	m.RootVolume = nil
+	if !after.Disk.Size.IsZero() {
+		m.RootVolume = &openStackVolume{SizeGiB: after.Disk.Size.Value() / gibibyte, Type: after.Disk.StorageClass}
+	}
 	if !slices.Equal(was.SecurityGroups, machine.SecurityGroups) {
 		m.SecurityGroups = make([]parameter, len(machine.SecurityGroups))
 		for i, name := range machine.SecurityGroups {
@@ -146,14 +154,14 @@ func (m *openStackMachine[F]) write(before, after workload.Pool) error {
 	return err
 }
 
-func validateOpenStack(pool workload.Pool, creating bool) error {
+func validateOpenStack(pool workload.Pool, needsImage bool) error {
 	var errs []error
 	refuse := func(set bool, attribute, reason string) {
 		if set {
 			errs = append(errs, workload.Invalid(attribute, "%s", reason))
 		}
 	}
-	refuse(creating && pool.ClusterAPI.OpenStack.Image == "", "cluster_api.openstack.image", "name the image that the nodes boot.")
+	refuse(needsImage && pool.ClusterAPI.OpenStack.Image == "", "cluster_api.openstack.image", "name the image that the nodes boot.")
 	refuse(pool.InstanceType != "", "instance_type", "a pool on OpenStack takes its size from cluster_api.openstack.flavor.")
 	refuse(pool.Disk.Image != "", "disk.image", "a pool on OpenStack boots cluster_api.openstack.image.")
 	refuse(len(pool.Networks) > 0, "networks", "a pool on OpenStack joins cluster_api.openstack.network.")

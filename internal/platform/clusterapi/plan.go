@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubevirtv1 "kubevirt.io/api/core/v1"
@@ -51,10 +52,45 @@ func (p *Platform) PlanPool(ctx context.Context, before *workload.Pool, after wo
 		plan.Node, plan.External = next.node, next.workers.External
 	}
 	if after.Autoscaling.Enabled() && after.Autoscaling.Min == 0 && next.sized.CPU == 0 && next.workers.External {
-		err = workload.Invalid("autoscaling.min", "to scale up from zero the autoscaler must be told a node's size, and instance type %s is in another cluster. "+
+		return plan, workload.Invalid("autoscaling.min", "to scale up from zero the autoscaler must be told a node's size, and instance type %s is in another cluster. "+
 			"Write cpu and memory in its place, or a minimum of 1.", after.InstanceType)
 	}
-	return plan, err
+	return plan, p.checkNamed(ctx, workload.PoolChanges(prior, after), after, plan)
+}
+
+// checkNamed looks for the objects that a change names.
+func (p *Platform) checkNamed(ctx context.Context, changes workload.Changes, pool workload.Pool, plan workload.PoolPlan) error {
+	var errs []error
+	if changes.Has("cluster_api.bootstrap_template") {
+		errs = append(errs, p.checkBootstrap(ctx, pool))
+	}
+	if plan.Node == nil || plan.External {
+		return errors.Join(errs...) // The rest belongs to the cluster that runs the VMs.
+	}
+	if changes.Has("disk.storage_class") {
+		errs = append(errs, p.named.Check(ctx, "disk.storage_class", kube.StorageClasses, "", pool.Disk.StorageClass))
+	}
+	if changes.Has("instance_type") && pool.InstanceType != "" {
+		_, err := p.launchers.InstanceType(ctx, plan.Node.Namespace, *plan.Node.Spec.Instancetype)
+		if missing, ok := errors.AsType[*launcher.NotFoundError](err); ok {
+			errs = append(errs, &workload.MissingError{Attribute: "instance_type", Cause: missing})
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// checkBootstrap lets a kind pass that is served at no version that we know, as those of other bootstrap providers may be.
+func (p *Platform) checkBootstrap(ctx context.Context, pool workload.Pool) error {
+	kind, name := splitBootstrap(pool.ClusterAPI.BootstrapTemplate)
+	resource := kube.Resource{Group: bootstrapGroup, Plural: strings.ToLower(kind) + "s", Kind: kind}
+	resource, err := p.discover(ctx, resource, p.client.Serves)
+	if _, unserved := errors.AsType[*unservedError](err); unserved {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return p.named.Check(ctx, "cluster_api.bootstrap_template", resource, pool.Namespace, name)
 }
 
 func planUpdate(plan *workload.PoolPlan, before, after workload.Pool, outdated bool) error {
@@ -75,12 +111,15 @@ func planUpdate(plan *workload.PoolPlan, before, after workload.Pool, outdated b
 
 // validate takes the zero Pool as before for a new pool, and a nil parent for a cluster that does not exist yet.
 func validate(before, pool workload.Pool, parent *cluster) error {
+	if onOpenStack(before) && !onOpenStack(pool) {
+		return cannotMove(openStackTemplates.Kind)
+	}
 	creating, own := before.UID == "", pool.ClusterAPI
 	var errs []error
 	if own.BootstrapTemplate == "" && (creating || before.ClusterAPI.BootstrapTemplate != "") {
 		errs = append(errs, workload.Invalid("cluster_api.bootstrap_template", "name the %s with which nodes join cluster %s.", workload.DefaultBootstrapKind, pool.Cluster))
 	}
-	if own.Version == "" && creating && parent != nil {
+	if own.Version == "" && (creating && parent != nil || before.ClusterAPI.Version != "") {
 		errs = append(errs, workload.Invalid("cluster_api.version", `name the nodes' Kubernetes version, such as "v1.33.5". Cluster %s has no topology to take it from.`, pool.Cluster))
 	}
 	for _, key := range slices.Sorted(maps.Keys(pool.NodeLabels)) {
@@ -98,7 +137,7 @@ func validate(before, pool workload.Pool, parent *cluster) error {
 		}
 	}
 	if onOpenStack(pool) {
-		return errors.Join(append(errs, validateOpenStack(pool, creating))...)
+		return errors.Join(append(errs, validateOpenStack(pool, creating || before.ClusterAPI.OpenStack.Image != ""))...)
 	}
 	return errors.Join(append(errs, validateKubeVirt(pool, creating))...)
 }

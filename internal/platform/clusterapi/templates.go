@@ -96,9 +96,13 @@ func (p *Platform) nextBlueprint(ctx context.Context, object *deployment, before
 		return current, err
 	}
 	if current.Kind != templateKind(after) {
-		return current, workload.Invalid("cluster_api.openstack", "the pool's machines come from a %s, and cannot move to other infrastructure.", current.Kind)
+		return current, cannotMove(current.Kind)
 	}
 	return current.rewrite(func(shape machineShape) error { return shape.write(before, after) })
+}
+
+func cannotMove(kind string) error {
+	return workload.Invalid("cluster_api.openstack", "the pool's machines come from a %s, and cannot move to other infrastructure.", kind)
 }
 
 // store makes the template, and returns its name. That is a digest of its content, so one left by an earlier try will do.

@@ -65,7 +65,7 @@ func TestAGroupChangesAlone(t *testing.T) {
 		var before workload.Pool
 		for range 3 {
 			s := drawSize(t)
-			after := poolWithDefaults(workload.Pool{
+			after := groups{}.withDefaults(workload.Pool{
 				PoolRef: workload.PoolRef{Name: "p"}, Owner: "me", GPUs: drawGPUs(t), InstanceType: s.instanceType, CPU: s.cpu, Memory: s.memory,
 				Replicas: rapid.IntRange(0, 3).Draw(t, "replicas"),
 			})
@@ -96,7 +96,7 @@ func TestTheDiskSizeKeyFollowsTheServersDefaults(t *testing.T) {
 	for md0, want := range map[string]string{`{"ephemeralStorage":"20Gi"}`: "ephemeralStorage", `{"diskSize":"20Gi"}`: "diskSize"} {
 		g := groups{cluster: &cluster{Spec: clusterSpec{NodeGroups: map[string]json.RawMessage{defaultGroup: []byte(md0)}}}}
 		var group map[string]any
-		if err := errors.Join(g.set(workload.Pool{}, poolWithDefaults(workload.Pool{PoolRef: workload.PoolRef{Name: "p"}})), json.Unmarshal(g.Spec.NodeGroups["p"], &group)); err != nil {
+		if err := errors.Join(g.set(workload.Pool{}, groups{}.withDefaults(workload.Pool{PoolRef: workload.PoolRef{Name: "p"}})), json.Unmarshal(g.Spec.NodeGroups["p"], &group)); err != nil {
 			t.Fatal(err)
 		}
 		if keys := slices.Sorted(maps.Keys(group)); !slices.Equal(keys, []string{want, "instanceType", "maxReplicas", "minReplicas", "resources"}) {

@@ -21,6 +21,7 @@ type Platform struct {
 	client    *kube.Client
 	launchers *launcher.Cluster
 	volumes   *launcher.Volumes
+	named     *platform.References
 
 	disks     platform.Disks
 	clusters  kube.API[*cluster]
@@ -51,6 +52,7 @@ func New(client *kube.Client, launchers *launcher.Cluster) *Platform {
 		client:    client,
 		launchers: launchers,
 		volumes:   launcher.NewVolumes(client),
+		named:     platform.NewReferences(client),
 		disks:     platform.Disks{Store: diskStore{kube.For[*disk](client, vmDisks)}, Kind: vmDisks.Kind},
 		clusters:  kube.For[*cluster](client, kuberneteses),
 		nodePools: kube.For[*nodePool](client, kubernetesNodes),

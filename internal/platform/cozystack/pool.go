@@ -95,6 +95,20 @@ func (p *Platform) ReadPool(ctx context.Context, ref workload.PoolRef, uid types
 	return stored.Pool, err
 }
 
+// PoolDefaults implements workload.PoolPlatform.
+func (p *Platform) PoolDefaults(ctx context.Context, pool workload.Pool) (workload.Pool, error) {
+	parent, err := p.parent(ctx, pool.PoolRef)
+	if err != nil {
+		return pool, err
+	}
+	pool = parent.withDefaults(pool)
+	// A pool that asks for nothing reports the add-on as it finds it.
+	if parent.cluster != nil && parent.Spec.Addons.GPUOperator.Enabled {
+		pool.Cozystack.GPUOperator = true
+	}
+	return pool, nil
+}
+
 // CreatePool implements workload.PoolPlatform.
 func (p *Platform) CreatePool(ctx context.Context, pool workload.Pool) (workload.Pool, error) {
 	parent, err := p.parent(ctx, pool.PoolRef)
@@ -105,7 +119,7 @@ func (p *Platform) CreatePool(ctx context.Context, pool workload.Pool) (workload
 	if err != nil || parent.cluster == nil {
 		return workload.Pool{}, cmp.Or(err, workload.NoSuchCluster(kuberneteses.Kind, pool.PoolRef))
 	}
-	pool = poolWithDefaults(pool)
+	pool = parent.withDefaults(pool)
 	if err := checkAgainstCluster(parent, pool); err != nil {
 		return workload.Pool{}, err
 	}

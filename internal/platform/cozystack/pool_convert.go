@@ -79,10 +79,14 @@ func (g *groupSpec) set(before, after workload.Pool, oldDiskKey bool) {
 	}
 }
 
-func poolWithDefaults(pool workload.Pool) workload.Pool {
+// withDefaults gives a pool that is an object of its own the storage class that a node group would inherit.
+func (g groups) withDefaults(pool workload.Pool) workload.Pool {
 	pool.InstanceType = sizeOfPool(pool).instanceType
 	if pool.Disk.Size.IsZero() {
 		pool.Disk.Size = defaultWorkerDisk
+	}
+	if g.generation.nodePools && g.cluster != nil {
+		pool.Disk.StorageClass = cmp.Or(pool.Disk.StorageClass, g.Spec.StorageClass, defaultStorageClass)
 	}
 	return pool
 }
@@ -91,7 +95,6 @@ func newNodePool(pool workload.Pool, parent *cluster) *nodePool {
 	object := &nodePool{Spec: nodePoolSpec{Cluster: pool.Cluster, software: parent.Spec.software}}
 	object.Namespace, object.Name = pool.Namespace, nodePoolName(pool.PoolRef)
 	object.Labels = map[string]string{workload.OwnerLabel: pool.Owner}
-	pool.Disk.StorageClass = cmp.Or(pool.Disk.StorageClass, parent.Spec.StorageClass)
 	object.Spec.set(workload.Pool{}, pool, false)
 	return object
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
@@ -39,6 +40,9 @@ func (p *Platform) PlanPool(ctx context.Context, before *workload.Pool, after wo
 	plan.Notices = append(plan.Notices, sizeNotices(parent, before, after)...)
 	if parent.cluster == nil || !parent.Spec.Addons.GPUOperator.Enabled {
 		plan.Notices = append(plan.Notices, operatorNotices(after)...)
+	}
+	if before == nil || before.Disk.StorageClass != after.Disk.StorageClass {
+		err = errors.Join(err, p.named.Check(ctx, "disk.storage_class", kube.StorageClasses, "", after.Disk.StorageClass))
 	}
 	return plan, err
 }

@@ -34,6 +34,12 @@ func withDefaults(pool workload.Pool) workload.Pool {
 	return pool
 }
 
+// withDefaults adds the default that comes from the cluster.
+func (c *hostedCluster) withDefaults(pool workload.Pool) workload.Pool {
+	pool.HyperShift.ReleaseImage = cmp.Or(pool.HyperShift.ReleaseImage, c.Spec.Release.Image)
+	return withDefaults(pool)
+}
+
 func newNodePool(pool workload.Pool) *nodePool {
 	object := &nodePool{ObjectMeta: metav1.ObjectMeta{Namespace: pool.Namespace, Name: pool.Name}}
 	object.Spec.ClusterName = pool.Cluster

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
+	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
@@ -19,13 +20,19 @@ type Platform struct {
 	pools    kube.API[*nodePool]
 	clusters kube.API[*hostedCluster]
 	parents  kube.Parents[*hostedCluster]
+	named    *platform.References
 }
 
 var _ workload.PoolPlatform = (*Platform)(nil)
 
 // New returns the platform. It makes no request yet.
 func New(client *kube.Client) *Platform {
-	return &Platform{client: client, pools: kube.For[*nodePool](client, nodePools), clusters: kube.For[*hostedCluster](client, hostedClusters)}
+	return &Platform{
+		client:   client,
+		pools:    kube.For[*nodePool](client, nodePools),
+		clusters: kube.For[*hostedCluster](client, hostedClusters),
+		named:    platform.NewReferences(client),
+	}
 }
 
 // Name implements workload.Platform.
@@ -47,6 +54,18 @@ func (p *Platform) HasCluster(ctx context.Context, cluster workload.Ref) (bool, 
 	return found, err
 }
 
+// PoolDefaults implements workload.PoolPlatform.
+func (p *Platform) PoolDefaults(ctx context.Context, pool workload.Pool) (workload.Pool, error) {
+	if pool.HyperShift.ReleaseImage != "" {
+		return withDefaults(pool), nil
+	}
+	cluster, found, err := p.parents.Find(ctx, p.clusters, pool.Namespace, pool.Cluster)
+	if !found {
+		return pool, cmp.Or(err, workload.NoSuchCluster(hostedClusters.Kind, pool.PoolRef))
+	}
+	return cluster.withDefaults(pool), nil
+}
+
 // CreatePool implements workload.PoolPlatform.
 func (p *Platform) CreatePool(ctx context.Context, pool workload.Pool) (workload.Pool, error) {
 	// The API accepts a pool without a cluster, and then never says a word about it.
@@ -57,9 +76,7 @@ func (p *Platform) CreatePool(ctx context.Context, pool workload.Pool) (workload
 	if err != nil {
 		return workload.Pool{}, err
 	}
-	pool = withDefaults(pool)
-	pool.HyperShift.ReleaseImage = cmp.Or(pool.HyperShift.ReleaseImage, cluster.Spec.Release.Image)
-	object, err := p.pools.Create(ctx, newNodePool(pool))
+	object, err := p.pools.Create(ctx, newNodePool(cluster.withDefaults(pool)))
 	if err != nil {
 		return workload.Pool{}, kube.AsWorkloadError(err)
 	}

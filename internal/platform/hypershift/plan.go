@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
+	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -28,10 +29,12 @@ var (
 func (p *Platform) PlanPool(ctx context.Context, before *workload.Pool, after workload.Pool) (workload.PoolPlan, error) {
 	plan := workload.PoolPlan{GuestSelector: guestSelector(after.Name)}
 	var err error
+	var prior workload.Pool
 	live := &nodePool{}
 	if before == nil {
 		after = withDefaults(after)
 	} else {
+		prior = *before
 		if live, err = p.pools.Get(ctx, after.Namespace, after.Name); err != nil {
 			return plan, err
 		}
@@ -42,20 +45,41 @@ func (p *Platform) PlanPool(ctx context.Context, before *workload.Pool, after wo
 	}
 
 	cluster, found, err := p.parents.Find(ctx, p.clusters, after.Namespace, after.Cluster)
+	if err != nil {
+		return plan, err
+	}
+	missing := p.checkNamed(ctx, prior, after, cluster)
 	if !found {
 		plan.Unchecked = workload.ClusterToCome(hostedClusters.Kind, after.PoolRef)
-		return plan, err
+		return plan, missing
 	}
 	if kind := cluster.Spec.Platform.Type; kind != platformKubeVirt {
 		return plan, workload.Invalid("cluster", "HostedCluster %s runs on %s, and only those on KubeVirt are supported.", after.Cluster, kind)
 	}
 	if cluster.Annotations[patchAnnotation] != "" || live.Annotations[patchAnnotation] != "" {
 		plan.Unchecked = fmt.Sprintf("the annotation %s can change anything in the pool's VMs", patchAnnotation)
-		return plan, nil
+		return plan, missing
 	}
 	where := workers(after.PoolRef, cluster.Spec.Platform.KubeVirt, "")
 	plan.Node, plan.External = nodeVM(after, where.Namespace), where.External
-	return plan, nil
+	return plan, missing
+}
+
+// checkNamed looks for the objects that a change names. cluster is nil if it does not exist yet.
+func (p *Platform) checkNamed(ctx context.Context, before, after workload.Pool, cluster *hostedCluster) error {
+	changes, own := workload.PoolChanges(before, after), after.HyperShift
+	var errs []error
+	if changes.Has("hypershift.config") {
+		errs = append(errs, p.named.Check(ctx, "hypershift.config", kube.ConfigMaps, after.Namespace, own.Config...))
+	}
+	if changes.Has("hypershift.tuning_config") {
+		errs = append(errs, p.named.Check(ctx, "hypershift.tuning_config", kube.ConfigMaps, after.Namespace, own.TuningConfig...))
+	}
+	runsHere := cluster != nil && cluster.Spec.Platform.KubeVirt.Credentials == nil
+	if runsHere && changes.Has("disk.storage_class") {
+		errs = append(errs, p.named.Check(ctx, "disk.storage_class", kube.StorageClasses, "", after.Disk.StorageClass))
+	}
+	return errors.Join(errs...)
 }
 
 func planUpdate(plan *workload.PoolPlan, before, after workload.Pool, outdated bool) error {
