@@ -3,40 +3,13 @@ package launcher
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	kubevirtv1 "kubevirt.io/api/core/v1"
-
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
 )
-
-// SetDevices makes Devices report want. Entries that are still wanted stay as
-// they are, in whichever list, as do those that come from a DRA claim.
-func SetDevices(spec *kubevirtv1.VirtualMachineInstanceSpec, want capacity.Resources) {
-	missing, taken := maps.Clone(want), map[string]bool{}
-	surplus := func(name, deviceName string) bool {
-		if deviceName != "" {
-			if missing[deviceName] <= 0 {
-				return true
-			}
-			missing[deviceName]--
-		}
-		taken[name] = true
-		return false
-	}
-	devices := &spec.Domain.Devices
-	devices.GPUs = slices.DeleteFunc(devices.GPUs, func(d kubevirtv1.GPU) bool { return surplus(d.Name, d.DeviceName) })
-	devices.HostDevices = slices.DeleteFunc(devices.HostDevices, func(d kubevirtv1.HostDevice) bool { return surplus(d.Name, d.DeviceName) })
-	for _, deviceName := range slices.Sorted(maps.Keys(missing)) {
-		for range missing[deviceName] {
-			devices.GPUs = append(devices.GPUs, kubevirtv1.GPU{Name: takeName(taken, "gpu"), DeviceName: deviceName})
-		}
-	}
-}
 
 func takeName(taken map[string]bool, prefix string) string {
 	for i := 1; ; i++ {
@@ -70,11 +43,16 @@ func SetCPUs(spec *kubevirtv1.VirtualMachineInstanceSpec, count int64) {
 		return
 	}
 	domain.CPU = cmp.Or(domain.CPU, &kubevirtv1.CPU{})
-	perCore := int64(max(domain.CPU.Sockets, 1)) * int64(max(domain.CPU.Threads, 1))
-	if count%perCore != 0 {
-		domain.CPU.Sockets, domain.CPU.Threads, perCore = 0, 0, 1
+	cpu := domain.CPU
+	// Only a level of the topology that does not divide the new count is given up.
+	if count%int64(max(cpu.Threads, 1)) != 0 {
+		cpu.Threads = 0
 	}
-	domain.CPU.Cores = uint32(count / perCore)
+	cores := count / int64(max(cpu.Threads, 1))
+	if cores%int64(max(cpu.Sockets, 1)) != 0 {
+		cpu.Sockets = 0
+	}
+	cpu.Cores = uint32(cores / int64(max(cpu.Sockets, 1)))
 }
 
 // GuestMemory is the memory that a VM states, or zero if it states none.
@@ -130,7 +108,8 @@ func isExtra(network kubevirtv1.Network) bool {
 	return network.Multus != nil && !network.Multus.Default
 }
 
-// SetExtraNetworks makes ExtraNetworks report names. A network that stays keeps its interface, and a new one is bridged.
+// SetExtraNetworks makes ExtraNetworks report names. A network that stays, or takes the place of
+// another, keeps that interface with its binding and MAC address. One that is added is bridged.
 func SetExtraNetworks(spec *kubevirtv1.VirtualMachineInstanceSpec, names []string) {
 	devices := &spec.Domain.Devices
 	// KubeVirt adds the pod's network only to a VM that lists no other.
@@ -138,15 +117,20 @@ func SetExtraNetworks(spec *kubevirtv1.VirtualMachineInstanceSpec, names []strin
 		spec.Networks = []kubevirtv1.Network{*kubevirtv1.DefaultPodNetwork()}
 		devices.Interfaces = []kubevirtv1.Interface{*kubevirtv1.DefaultBridgeNetworkInterface()}
 	}
-	spare, taken := slices.Clone(spec.Networks), map[string]bool{}
-	for _, network := range spare {
+	existing, taken := ExtraNetworks(spec), map[string]bool{}
+	var extras []kubevirtv1.Network
+	for _, network := range spec.Networks {
 		taken[network.Name] = true
+		if isExtra(network) {
+			extras = append(extras, network)
+		}
 	}
 	spec.Networks = slices.DeleteFunc(spec.Networks, isExtra)
-	for _, name := range names {
-		if i := slices.IndexFunc(spare, func(n kubevirtv1.Network) bool { return isExtra(n) && n.Multus.NetworkName == name }); i >= 0 {
-			spec.Networks = append(spec.Networks, spare[i])
-			spare = slices.Delete(spare, i, i+1)
+	for i, entry := range Match(existing, names) {
+		name := names[i]
+		if entry >= 0 {
+			extras[entry].Multus.NetworkName = name
+			spec.Networks = append(spec.Networks, extras[entry])
 			continue
 		}
 		bridge := *kubevirtv1.DefaultBridgeNetworkInterface()

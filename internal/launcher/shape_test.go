@@ -1,33 +1,12 @@
 package launcher
 
 import (
-	"maps"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/api/resource"
 	kubevirtv1 "kubevirt.io/api/core/v1"
-	"pgregory.net/rapid"
 )
-
-func TestSetDevicesKeepsNamesApartAndClaimsInPlace(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		spec := decode[kubevirtv1.VirtualMachineInstanceSpec](t, `domain: {devices: {gpus: [{name: gpu2, claimName: dra}], hostDevices: [{name: gpu1, deviceName: a}]}}`)
-		for range 3 {
-			want := rapid.MapOf(rapid.SampledFrom([]string{"a", "b"}), rapid.Int64Range(1, 3)).Draw(t, "devices")
-			SetDevices(spec, want)
-			devices, names := spec.Domain.Devices, map[string]bool{}
-			for _, gpu := range devices.GPUs {
-				names[gpu.Name] = true
-			}
-			for _, device := range devices.HostDevices {
-				names[device.Name] = true
-			}
-			if !maps.Equal(Devices(spec), want) || len(names) != len(devices.GPUs)+len(devices.HostDevices) || devices.GPUs[0].ClaimRequest == nil {
-				t.Fatalf("asked for %v, got %+v", want, devices)
-			}
-		}
-	})
-}
 
 func TestResizingKeepsTopologyAndOvercommit(t *testing.T) {
 	spec := decode[kubevirtv1.VirtualMachineInstanceSpec](t,
@@ -44,5 +23,26 @@ func TestResizingKeepsTopologyAndOvercommit(t *testing.T) {
 	spec.Domain.CPU.Model = "host-passthrough"
 	if SetCPUs(spec, 0); CPUs(spec) != 0 || spec.Domain.CPU.Model != "host-passthrough" {
 		t.Errorf("beside an instance type, the CPU is %+v", spec.Domain.CPU)
+	}
+}
+
+func TestResizingGivesUpOnlyTheLevelThatDoesNotDivide(t *testing.T) {
+	spec := decode[vmiSpec](t, `domain: {cpu: {sockets: 2, cores: 2, threads: 2}}`)
+	SetCPUs(spec, 6)
+	if cpu := spec.Domain.CPU; CPUs(spec) != 6 || cpu.Threads != 2 {
+		t.Errorf("got %+v", cpu)
+	}
+}
+
+func TestASwappedNetworkKeepsItsInterface(t *testing.T) {
+	const kept = `{name: default}, {name: fast, sriov: {}, macAddress: "02:00:00:00:00:01"}, {name: slow, model: e1000}`
+	spec := decode[vmiSpec](t, `{domain: {devices: {interfaces: [`+kept+`]}}, networks: [
+		{name: default, pod: {}}, {name: fast, multus: {networkName: a}}, {name: slow, multus: {networkName: b}}]}`)
+	SetExtraNetworks(spec, []string{"b", "c", "d"})
+	want := decode[vmiSpec](t, `{domain: {devices: {interfaces: [`+kept+`, {name: net1, bridge: {}}]}}, networks: [
+		{name: default, pod: {}}, {name: slow, multus: {networkName: b}},
+		{name: fast, multus: {networkName: c}}, {name: net1, multus: {networkName: d}}]}`)
+	if diff := cmp.Diff(want, spec); diff != "" {
+		t.Error(diff)
 	}
 }

@@ -57,7 +57,7 @@ func describe(object *kubevirtv1.VirtualMachine) workload.VM {
 		Ref:           workload.Ref{Namespace: object.Namespace, Name: object.Name},
 		UID:           object.UID,
 		Owner:         object.Labels[workload.OwnerLabel],
-		GPUs:          launcher.Devices(spec),
+		GPUs:          launcher.GPUs(&object.ObjectMeta, spec),
 		CPU:           launcher.CPUs(spec),
 		Memory:        launcher.GuestMemory(spec),
 		DedicatedCPUs: spec.Domain.CPU != nil && spec.Domain.CPU.DedicatedCPUPlacement,

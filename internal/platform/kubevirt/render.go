@@ -63,7 +63,7 @@ func (p *Platform) render(ctx context.Context, object *kubevirtv1.VirtualMachine
 		spec.Domain.CPU = nil // All of it may be the old type's.
 	}
 	missing := p.renderReferences(ctx, object, changes, after)
-	renderCompute(spec, changes, after)
+	renderCompute(object, changes, after)
 	if changes.Has(profileAttributes...) {
 		fitTopology(spec.Domain.CPU, p.profileOf(ctx, object))
 	}
@@ -150,10 +150,11 @@ func kindOf(attribute, suffix string, find func(kind string) error) (string, err
 	}
 }
 
-func renderCompute(spec *kubevirtv1.VirtualMachineInstanceSpec, changes workload.Changes, after workload.VM) {
+func renderCompute(object *kubevirtv1.VirtualMachine, changes workload.Changes, after workload.VM) {
+	spec := specOf(object)
 	// A new instance type also clears what KubeVirt may have inlined of the old one.
 	if changes.Has("gpus", "instance_type") {
-		launcher.SetDevices(spec, after.GPUs)
+		launcher.SetGPUs(&object.ObjectMeta, spec, after.GPUs)
 	}
 	if changes.Has("cpu", "instance_type") {
 		launcher.SetCPUs(spec, after.CPU)
