@@ -23,7 +23,7 @@ var ErrNoPod = errors.New("the job's pods no longer exist")
 // Outcome is what a wait saw last.
 type Outcome struct {
 	State State
-	// Failure says why a job failed, and quotes its log.
+	// Failure says why a job failed, and quotes its log without the values of its variables.
 	Failure string
 	// Log is the tail of the log of a finished job, unless LogErr says why there is none.
 	Log    string
@@ -56,11 +56,14 @@ func (r *Runner) follow(ctx context.Context, j Job, observe workload.Observer) (
 	if err != nil {
 		return nil, err
 	}
+	secrets := j.clusterMask()
 	err = r.jobs.Follow(ctx, j.Namespace, j.Name, j.UID, func(live *batchv1.Job) (bool, error) {
 		if object = live; stateOf(object).Finished() {
 			return true, nil
 		}
-		return observe(progressOf(object, podstatus.Controlled(pods, object), warnings))
+		progress := progressOf(object, podstatus.Controlled(pods, object), warnings)
+		progress.Detail = secrets.hide(progress.Detail)
+		return observe(progress)
 	}, pods)
 	return object, kube.AsWorkloadError(err)
 }
@@ -71,12 +74,15 @@ func (r *Runner) conclude(ctx context.Context, j Job, object *batchv1.Job) Outco
 	if outcome.LogErr = err; err == nil {
 		outcome.Log, outcome.LogErr = r.logOf(ctx, pod)
 	}
+	secrets := j.envMask()
+	outcome.LogErr = secrets.hideIn(outcome.LogErr)
 	switch failure := condition(object, batchv1.JobFailed); {
 	case failure == nil:
 	case pod == nil || pod.Status.Phase != corev1.PodFailed:
-		outcome.Failure = failure.Message + ". No failed pod is left to show the log of."
+		outcome.Failure = secrets.hide(failure.Message) + ". No failed pod is left to show the log of."
 	default:
-		outcome.Failure = podstatus.Ending(pod) + "." + podstatus.Quote(pod, outcome.Log, outcome.LogErr)
+		quote := podstatus.Quote(pod, secrets.hide(outcome.Log), outcome.LogErr)
+		outcome.Failure = podstatus.Ending(pod, secrets.hide) + "." + quote
 	}
 	return outcome
 }
@@ -165,7 +171,8 @@ func (r *Runner) Log(ctx context.Context, j Job) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return r.logOf(ctx, pod)
+	log, err := r.logOf(ctx, pod)
+	return log, j.envMask().hideIn(err)
 }
 
 func podsOf(j Job) kube.Selector {

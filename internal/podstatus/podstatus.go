@@ -93,15 +93,16 @@ func Crashes(pod *corev1.Pod) bool {
 	})
 }
 
-// Ending says how a failed pod ended.
-func Ending(pod *corev1.Pod) string {
+// Ending says how a failed pod ended. The kubelet's and the container's own messages pass through hide.
+func Ending(pod *corev1.Pod, hide func(string) string) string {
 	// The kubelet gives a reason here when it refused or evicted the pod.
 	if pod.Status.Reason != "" {
-		return placed(pod, "failed with "+joined(pod.Status.Reason, pod.Status.Message))
+		return placed(pod, "failed with "+joined(pod.Status.Reason, hide(pod.Status.Message)))
 	}
 	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if end := container.State.Terminated; end != nil && end.ExitCode != 0 {
-			return placed(pod, fmt.Sprintf("exited with code %d (%s)", end.ExitCode, joined(end.Reason, end.Message)))
+			cause := joined(end.Reason, hide(end.Message))
+			return placed(pod, fmt.Sprintf("exited with code %d (%s)", end.ExitCode, cause))
 		}
 	}
 	return placed(pod, "failed")

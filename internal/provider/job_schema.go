@@ -8,8 +8,6 @@ import (
 	"math"
 	"path"
 	"slices"
-	"strings"
-	"unicode"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/float64validator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
@@ -18,7 +16,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/int64default"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/job"
 	"github.com/gpuplan/terraform-provider-gpu/internal/podstatus"
@@ -55,13 +52,17 @@ func (k jobKind) schema(ctx context.Context) schema.Schema {
 	gpus := gpusAttribute("The GPUs of each pod, by resource name. The job tolerates `NoSchedule` taints of these names and of `nvidia.com/gpu`." + rerunsJob)
 	gpus.Required, gpus.Optional, gpus.Computed = true, false, false
 	objectNames := listvalidator.ValueStringsAre(checkString(checkObjectName))
+	labels := labelsAttribute("Labels of the Job and its pods. "+
+		"`job-name`, `controller-uid` and the keys under `batch.kubernetes.io/` are reserved. "+
+		"A change reaches the Job in place, and the pods of its next run.", false)
+	labels.Validators = append(labels.Validators, mapvalidator.KeysAre(checkString(checkJobLabelKey)))
 
 	return schema.Schema{
 		MarkdownDescription: "A batch Job with GPUs, run once to its end.\n\n" +
 			"Plan refuses a job that can never fit, and warns of one that must queue. A job that fails fails the apply with the end of its log, " +
 			"and the next apply runs it again. A job that has left the cluster, finished or not, does not run again until it is replaced. Replacing or destroying a job stops it.",
 		Attributes: map[string]schema.Attribute{
-			"name":        requiredString("The Job's name."+rerunsJob, checkName),
+			"name":        requiredString("The Job's name. With `parallelism`, `NAME-INDEX` must fit in 63 characters."+rerunsJob, checkName),
 			"namespace":   requiredString("The namespace, which must exist."+rerunsJob, checkName),
 			"image":       requiredString("The container's image."+rerunsJob, checkImage),
 			"command":     jobTexts("Replaces the image's entrypoint. No shell reads it, but Kubernetes expands `$(NAME)` from the environment, and `$$` to `$`."),
@@ -69,7 +70,8 @@ func (k jobKind) schema(ctx context.Context) schema.Schema {
 			"working_dir": jobText("The directory to start in.", checkAbsolutePath),
 			"env": schema.MapAttribute{
 				Optional: true, ElementType: types.StringType, Validators: []validator.Map{mapvalidator.KeysAre(checkString(checkEnvName))},
-				MarkdownDescription: "Environment variables, passed as written. Whoever can read the Job can read them: use `env_from_secrets` for secrets." + rerunsJob,
+				MarkdownDescription: "Environment variables, passed as written. Whoever can read the Job can read them: use `env_from_secrets` for secrets. " +
+					"In errors and warnings, the values of `env` are replaced by `***`." + rerunsJob,
 			},
 			"env_from_secrets": jobTexts("Secrets whose keys all become environment variables.", objectNames),
 			"gpus":             gpus,
@@ -89,7 +91,7 @@ func (k jobKind) schema(ctx context.Context) schema.Schema {
 			"tolerations":        tolerationsAttribute("Further taints to tolerate."+rerunsJob, false),
 			"triggers":           schema.MapAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: "Any values, such as a data set's version." + rerunsJob},
 
-			"labels": labelsAttribute("Labels of the Job and its pods. A change reaches the Job in place, and the pods of its next run.", false),
+			"labels": labels,
 			"ttl_seconds_after_finished": schema.Int64Attribute{
 				Optional: true, Validators: between(0, math.MaxInt32),
 				MarkdownDescription: "When the cluster deletes the finished job and its logs. Unset, it stays. A change is made in place.",
@@ -104,8 +106,12 @@ func (k jobKind) schema(ctx context.Context) schema.Schema {
 			"uid":       computedString("The Job's UID, which is new for each run."),
 			"status":    computedString("`Pending`, `Running`, `Succeeded` or `Failed`; or `Removed` if the job left the cluster before a refresh saw its end."),
 			"succeeded": schema.BoolAttribute{Computed: true, MarkdownDescription: "Whether the job has been seen to succeed."},
-			"logs": computedString(fmt.Sprintf("The last %d lines, and at most %d KiB, of the log of a finished job: that of the pod that failed, or else of the first. "+
-				"It is stored in the state.", podstatus.TailLines, podstatus.TailBytes>>10)),
+			"logs": schema.StringAttribute{
+				Computed: true, Sensitive: true,
+				MarkdownDescription: fmt.Sprintf("The last %d lines, and at most %d KiB, of the log of a finished job: "+
+					"that of the pod that failed, or else of the first. It is stored in the state as it was printed, "+
+					"and is sensitive because a job may print a secret.", podstatus.TailLines, podstatus.TailBytes>>10),
+			},
 		},
 	}
 }
@@ -126,7 +132,7 @@ func jobVolumesAttribute() schema.MapNestedAttribute {
 }
 
 func (jobKind) validate(config configuration) error {
-	var errs []error
+	errs := []error{checkPodHostnames(config.text("name"), config.number("parallelism"))}
 	mounted := map[string]string{}
 	if config.written("shm_size") {
 		mounted[job.ShmPath] = "shm_size"
@@ -145,35 +151,4 @@ func (jobKind) validate(config configuration) error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-func checkImage(image string) error {
-	if _, rest, isURL := strings.Cut(image, "://"); isURL {
-		return fmt.Errorf("a container's image has no scheme. Write %.200q", rest)
-	}
-	if image == "" || strings.ContainsFunc(image, unicode.IsSpace) {
-		return fmt.Errorf(`%.200q is not an image. Write one without spaces, such as "nvcr.io/nvidia/pytorch:25.06-py3"`, image)
-	}
-	return nil
-}
-
-func checkEnvName(name string) error {
-	if problems := validation.IsRelaxedEnvVarName(name); len(problems) > 0 {
-		return fmt.Errorf("%.80q is not the name of a variable: %s", name, problems[0])
-	}
-	return nil
-}
-
-func checkAbsolutePath(text string) error {
-	if !path.IsAbs(text) {
-		return fmt.Errorf("%.200q is not an absolute path. Start it with /", text)
-	}
-	return nil
-}
-
-func checkSubPath(text string) error {
-	if path.IsAbs(text) || slices.Contains(strings.Split(text, "/"), "..") {
-		return fmt.Errorf("%.200q is not a path inside the volume. Write it without a leading / and without a .. step", text)
-	}
-	return nil
 }

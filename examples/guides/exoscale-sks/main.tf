@@ -31,7 +31,7 @@ output "skipped_nodes" {
 }
 
 output "vector_add" {
-  value = gpu_job.vector_add.logs
+  value = nonsensitive(gpu_job.vector_add.logs) # This job is given no secret
 }
 
 output "gpus" {

@@ -42,5 +42,6 @@ resource "gpu_job" "train" {
 }
 
 output "log" {
-  value = gpu_job.train.logs
+  value     = gpu_job.train.logs
+  sensitive = true
 }

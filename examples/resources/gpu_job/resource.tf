@@ -6,5 +6,5 @@ resource "gpu_job" "smoke" {
 }
 
 output "smoke_test" {
-  value = gpu_job.smoke.logs
+  value = nonsensitive(gpu_job.smoke.logs) # This job is given no secret
 }

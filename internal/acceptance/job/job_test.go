@@ -277,13 +277,29 @@ func TestImportDoesNotRunTheJobAgain(t *testing.T) {
 	w.Attr(address, "logs").Is("old run\n")
 }
 
+func TestNameLeavesRoomForThePodIndex(t *testing.T) {
+	t.Parallel()
+	env := withNode(t, printing(""))
+	named := func(length, pods int) string {
+		return jobHCL(strings.Repeat("a", length), 1, fmt.Sprintf("wait = false\nparallelism = %d", pods))
+	}
+	w := env.Workspace(acctest.OpenTofu, named(63, 2)+named(61, 11))
+	refused := w.Plan()
+	refused.MustFail("Invalid value for name", "from 63 characters to 61")
+	refused.MustFail("Invalid value for name", "from 61 characters to 60")
+	w.Config(named(63, 1) + named(61, 10)).MustApply()
+}
+
 func TestBadJobValues(t *testing.T) {
 	t.Parallel()
 	cases := map[string]string{
-		`memory = "16GB"`:       `Write "16Gi"`,
-		`parallelism = 1e9`:     "between 1 and 10000",
-		`env = { "A=B" = "c" }`: "not the name of a variable",
-		`working_dir = "src"`:   "not an absolute path",
+		`memory = "16GB"`:                                   `Write "16Gi"`,
+		`parallelism = 1e9`:                                 "between 1 and 10000",
+		`env = { "A=B" = "c" }`:                             "not the name of a variable",
+		`labels = { job-name = "b" }`:                       `"job-name" is reserved`,
+		`labels = { controller-uid = "b" }`:                 `"controller-uid" is reserved`,
+		`labels = { "batch.kubernetes.io/job-name" = "b" }`: `"batch.kubernetes.io/job-name" is reserved`,
+		`working_dir = "src"`:                               "not an absolute path",
 		`volumes = { a = { mount_path = "/a", pvc = "a", secret = "b" } }`:     "cannot be set beside volumes.a.pvc",
 		`volumes = { a = { mount_path = "/a" }, b = { mount_path = "/a/" } }`:  "volumes.a is already mounted",
 		`volumes = { a = { mount_path = "/a", pvc = "a", sub_path = "../" } }`: "not a path inside the volume",
