@@ -47,6 +47,9 @@ type Client struct {
 	written   sync.Map                                       // the paths of objects that ownedSets no longer speaks for
 	editLocks sync.Map                                       // object path → *sync.Mutex
 	mirrors   mirrors
+
+	directories    Memos[string, map[string]Presence] // by collection
+	lacksNamespace Memos[string, bool]
 }
 
 // New returns a client. ownedLabels is the label selector of the objects that
@@ -65,6 +68,7 @@ func New(config *rest.Config, ownedLabels string) (*Client, error) {
 		base: base, owned: Selector{Labels: ownedLabels}, timing: standardTiming,
 	}
 	client.groups.MaxAge, client.resources.MaxAge = discoveryMaxAge, discoveryMaxAge
+	client.directories.MaxAge, client.lacksNamespace.MaxAge = directoryMaxAge, directoryMaxAge
 	return client, nil
 }
 

@@ -46,12 +46,15 @@ func (a API[T]) List(ctx context.Context, namespace string, selector Selector) (
 }
 
 func (a API[T]) list(ctx context.Context, namespace string, selector Selector) (items []T, resourceVersion string, err error) {
+	return a.listWith(ctx, request{method: http.MethodGet, path: a.path(namespace, ""), query: selector.query()})
+}
+
+func (a API[T]) listWith(ctx context.Context, req request) (items []T, resourceVersion string, err error) {
 	type list struct {
 		Kind     string          `json:"kind"`
 		Metadata metav1.ListMeta `json:"metadata"`
 		Items    []T             `json:"items"`
 	}
-	req := request{method: http.MethodGet, path: a.path(namespace, ""), query: selector.query()}
 	items, err = collect(ctx, a.client, a.Resource, req, func(body []byte) ([]T, string, error) {
 		page, err := decode[list](body, nil)
 		if err != nil {

@@ -3,6 +3,7 @@ package kube
 // The built-in resources that the provider uses.
 var (
 	Nodes             = Resource{Version: "v1", Plural: "nodes", Kind: "Node"}
+	Namespaces        = Resource{Version: "v1", Plural: "namespaces", Kind: "Namespace"}
 	Pods              = Resource{Version: "v1", Plural: "pods", Kind: "Pod"}
 	Secrets           = Resource{Version: "v1", Plural: "secrets", Kind: "Secret"}
 	Services          = Resource{Version: "v1", Plural: "services", Kind: "Service"}

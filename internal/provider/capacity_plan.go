@@ -14,6 +14,9 @@ const (
 	ledgerTokenKey = "ledger_token"
 	// A destroy starts with an ordinary plan, so a refusal blocks it too.
 	overrideAdvice = "To go ahead regardless, or to destroy this configuration, set GPU_CAPACITY_CHECK=warn."
+	// No setting lets apply take GPUs from running work.
+	inUseAdvice = "Stop that work, and apply again. To destroy this configuration and leave the node as it is, " +
+		"first take this resource out of the state with `terraform state rm`, and then run `terraform destroy -refresh=false`."
 )
 
 // capacityMode is the capacity_check in force for the resource being planned or applied.
@@ -75,6 +78,8 @@ func (c *call) showVerdict(verdict capacity.Verdict, err error) error {
 	}
 	for _, finding := range verdict.Findings {
 		switch {
+		case finding.Error && finding.Summary == capacity.SummaryInUse:
+			c.diags.AddError(finding.Summary, finding.Detail+"\n\n"+inUseAdvice)
 		case finding.Error && finding.GPU != "":
 			c.diags.AddAttributeError(path.Root("gpus").AtMapKey(finding.GPU), finding.Summary, finding.Detail+"\n\n"+overrideAdvice)
 		case finding.Error:

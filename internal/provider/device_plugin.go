@@ -17,6 +17,7 @@ import (
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
+	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/nodeconfig/deviceplugin"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -41,7 +42,7 @@ type devicePluginModel struct {
 }
 
 func (devicePluginKind) describe() description {
-	return description{name: "device_plugin", identity: namespacedIdentity, timeout: 10 * time.Minute}
+	return description{name: "device_plugin", identity: namespacedIdentity, timeout: 10 * time.Minute, secrets: []string{"image"}}
 }
 
 func (k devicePluginKind) schema(ctx context.Context) schema.Schema {
@@ -59,7 +60,7 @@ func (k devicePluginKind) schema(ctx context.Context) schema.Schema {
 		Attributes: map[string]schema.Attribute{
 			"name":      name("name", deviceplugin.DefaultName),
 			"namespace": name("namespace", deviceplugin.DefaultNamespace),
-			"image": liveString(fmt.Sprintf("The plugin's image. Unset, it is `%s` at create, and the live one afterwards. A change is made in place.",
+			"image": liveString(fmt.Sprintf("The plugin's image. Defaults to `%s` at create, and is never upgraded unasked. A change is made in place.",
 				deviceplugin.DefaultImage), checkString(checkImage)),
 			"node_selector": labelsAttribute("Only nodes with these labels, which are then taken to have GPUs unless their instance type says otherwise. "+
 				"Unset, GPU nodes are known by the labels of Node Feature Discovery or NVIDIA, the `nvidia.com/gpu` taint, or an Exoscale instance type. A change is made in place.", false),
@@ -107,8 +108,13 @@ func (k devicePluginKind) plan(ctx context.Context, p *planCall[devicePluginMode
 		return k.planSupply(ctx, p, p.prior, p.prior.Nodes)
 	}
 	p.model.ResourceName = types.StringValue(inventory.WholeGPU)
+	p.model.Image = types.StringValue(cmp.Or(p.model.Image.ValueString(), deviceplugin.DefaultImage))
+	ref := p.model.plugin("").Ref
+	if err := p.claimName(ctx, "device plugin "+ref.String()); err != nil {
+		return err
+	}
 	if p.prior == nil {
-		p.model.Image = types.StringValue(cmp.Or(p.model.Image.ValueString(), deviceplugin.DefaultImage))
+		p.checkNewName(ctx, kube.DaemonSets, ref)
 		return k.planSupply(ctx, p, p.model, nil)
 	}
 	p.replaceIfChanged("name", "namespace")

@@ -24,7 +24,7 @@ func (p *problem) Error() string { return p.summary + ": " + p.detail }
 // report is the one place where errors become diagnostics: one for each joined
 // error. summary heads those that bring none of their own.
 func report(diags *diag.Diagnostics, summary string, config tftypes.Value, err error) {
-	for _, each := range split(withoutUnknown(config, err)) {
+	for _, each := range split(err) {
 		if worded, ok := errors.AsType[*problem](each); ok {
 			diags.AddError(worded.summary, worded.detail)
 		} else if setting, ok := errors.AsType[*workload.SettingError](each); ok {
@@ -35,7 +35,27 @@ func report(diags *diag.Diagnostics, summary string, config tftypes.Value, err e
 	}
 }
 
-// withoutUnknown drops the errors about attributes that are still unknown, which apply will judge.
+// reportWithAdvice is report, with a paragraph below each error.
+func reportWithAdvice(diags *diag.Diagnostics, summary string, config tftypes.Value, err error, advice string) {
+	var reported diag.Diagnostics
+	report(&reported, summary, config, err)
+	for _, each := range reported {
+		diags.Append(withDetail(each, each.Detail()+"\n\n"+advice))
+	}
+}
+
+func withDetail(diagnostic diag.Diagnostic, detail string) diag.Diagnostic {
+	var changed diag.Diagnostic = diag.NewWarningDiagnostic(diagnostic.Summary(), detail)
+	if diagnostic.Severity() == diag.SeverityError {
+		changed = diag.NewErrorDiagnostic(diagnostic.Summary(), detail)
+	}
+	if located, ok := diagnostic.(diag.DiagnosticWithPath); ok {
+		return diag.WithPath(located.Path(), changed)
+	}
+	return changed
+}
+
+// withoutUnknown drops a platform's errors about attributes that are still unknown, as it was shown only a part of them.
 func withoutUnknown(config tftypes.Value, err error) error {
 	return errors.Join(slices.DeleteFunc(split(err), func(each error) bool {
 		setting, ok := errors.AsType[*workload.SettingError](each)

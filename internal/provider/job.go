@@ -34,7 +34,7 @@ type jobKind struct{}
 var _ discoverable[jobModel] = jobKind{}
 
 func (jobKind) describe() description {
-	return description{name: "job", identity: namespacedIdentity, timeout: time.Hour}
+	return description{name: "job", identity: namespacedIdentity, timeout: time.Hour, secrets: []string{"image"}}
 }
 
 func (jobKind) identify(m *jobModel) []string {
@@ -72,13 +72,18 @@ func (k jobKind) plan(ctx context.Context, p *planCall[jobModel]) error {
 	if err := errors.Join(p.planOwner(&p.model.Owner), p.checkTolerations(planned.Tolerations)); err != nil {
 		return err
 	}
+	runs := p.prior == nil || k.planRerun(ctx, p)
 	if change.ID = planned.ID(); len(p.unknownAmong("name", "namespace")) > 0 {
 		change.ID.Name = ""
 	}
+	if err := p.claimName(ctx, "job "+planned.String()); err != nil {
+		return err
+	}
+	p.checkNewName(ctx, kube.Jobs, planned.Ref)
 
 	unknown := p.unknownAmong("namespace", "gpus", "cpu", "memory", "parallelism", "node_selector", "tolerations", "runtime_class")
 	switch {
-	case p.prior != nil && !k.planRerun(ctx, p):
+	case !runs:
 		change.Action = capacity.Keep
 	case len(unknown) > 0:
 		change.Action, change.Reason = capacity.Unknown, unknown[0]+" is not known until apply"
@@ -130,9 +135,11 @@ func (jobKind) planRerun(ctx context.Context, p *planCall[jobModel]) bool {
 		changed = p.replaceIfChanged("triggers")
 	}
 	prior := p.prior.job()
-	if len(p.unknownAmong(jobRunAttributes...)) > 0 || !job.SameRun(prior, p.model.job()) {
-		changed = append(changed, p.replaceIfChanged(jobRunAttributes...)...)
+	candidates := jobRunAttributes
+	if job.SameRun(prior, p.model.job()) {
+		candidates = p.unknownAmong(jobRunAttributes...)
 	}
+	changed = append(changed, p.replaceIfChanged(candidates...)...)
 	if len(changed) > 0 && !prior.State.Finished() {
 		p.warn("Unfinished job will be stopped", fmt.Sprintf("%s has not finished. The change of %s stops it and runs it again.", prior.Ref, strings.Join(changed, ", ")))
 	}

@@ -1,7 +1,6 @@
 package provider
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,6 +49,10 @@ type description struct {
 	mutableIdentity bool
 	// timeout is the default for create, update and delete.
 	timeout time.Duration
+	// keptWhenDeleted lists the attributes that keep their live values when their lines are deleted.
+	keptWhenDeleted []string
+	// secrets lists the attributes whose values no message may repeat.
+	secrets []string
 }
 
 // lifecycle is the framework's resource for a kind.
@@ -100,49 +103,8 @@ func (l *lifecycle[M]) Configure(_ context.Context, req resource.ConfigureReques
 
 func (l *lifecycle[M]) ValidateConfig(_ context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
 	config := configuration{req.Config.Raw}
-	report(&resp.Diagnostics, "Invalid "+l.typeName(), config.raw, errors.Join(config.oversized(), l.kind.validate(config)))
-}
-
-func (l *lifecycle[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	p := &planCall[M]{
-		call:     call{l.session, configuration{req.Config.Raw}, &resp.Diagnostics, resp.Private},
-		priorRaw: req.State.Raw,
-		planRaw:  req.Plan.Raw,
-		prior:    decodeModel[M](ctx, req.State, req.State.Raw, &resp.Diagnostics),
-	}
-	if p.prior != nil && !req.Plan.Raw.IsNull() {
-		p.planRaw = keepUnset(req.Plan.Raw, req.Config.Raw, req.State.Raw)
-	}
-	if p.prior != nil && !p.changed() {
-		p.model = new(*p.prior)
-	} else {
-		p.model = decodeModel[M](ctx, req.State, fillUnknown(p.planRaw, req.State.Raw), &resp.Diagnostics)
-	}
-	if resp.Diagnostics.HasError() {
-		return
-	}
-
-	var proposed M
-	if p.model != nil {
-		proposed = *p.model
-	}
-	err := cmp.Or(l.session.connectErr, p.requireRead(ctx))
-	if err == nil {
-		err = l.kind.plan(kube.WithCache(ctx), p)
-	}
-	report(&resp.Diagnostics, "Cannot plan "+l.typeName(), req.Config.Raw, err)
-	if p.model == nil || resp.Diagnostics.HasError() {
-		return
-	}
-
-	resp.Plan.Raw, resp.RequiresReplace = p.planRaw, p.replaceFor
-	modelRaw := p.planRaw
-	if !reflect.DeepEqual(&proposed, p.model) {
-		modelRaw = encodeModel(ctx, req.State, p.model, &resp.Diagnostics)
-	} else if len(p.overlay.unknown)+len(p.overlay.settled) == 0 {
-		return
-	}
-	resp.Plan.Raw = p.overlay.apply("", p.planRaw, req.Config.Raw, unknownToNull(modelRaw))
+	err := errors.Join(config.oversized(), config.checkTimeouts(), l.kind.validate(config))
+	report(&resp.Diagnostics, "Invalid "+l.typeName(), config.raw, err)
 }
 
 func (l *lifecycle[M]) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
@@ -167,6 +129,8 @@ func (l *lifecycle[M]) apply(
 	ctx context.Context, verb string, do func(context.Context, *applyCall[M]) error,
 	a *applyCall[M], plan tfsdk.Plan, state *tfsdk.State, identity *tfsdk.ResourceIdentity,
 ) {
+	ctx, redact := l.guardSecrets(ctx, a.diags, a.raw, state.Raw)
+	defer redact()
 	a.model = decodeModel[M](ctx, *state, plan.Raw, a.diags)
 	if a.diags.HasError() {
 		return
@@ -174,7 +138,9 @@ func (l *lifecycle[M]) apply(
 	err := l.within(ctx, verb, plan.Raw, func(ctx context.Context) error { return do(ctx, a) })
 	switch {
 	case errors.Is(err, workload.ErrExists):
-		err = l.suggestImport(a.model, "Object already exists", err, "It was left as it is. To manage it here, import it at this resource's address:")
+		err = l.suggestImport(a.model, "Object already exists", err, "It was left as it is. "+
+			"If this resource manages it already, remove create_before_destroy, which needs a new name for each replacement. "+
+			"Otherwise, to manage it here, import it at this resource's address:")
 	case errors.Is(err, workload.ErrUnconfirmed) && a.prior == nil && !a.stored:
 		err = l.suggestImport(a.model, "Object may exist", err,
 			"The resource is not in the state, yet it may hold GPUs. Apply again. If that finds it, import it at this resource's address:")
@@ -183,6 +149,7 @@ func (l *lifecycle[M]) apply(
 		// What the plan promised stands, and the next refresh shows where the cluster disagrees.
 		state.Raw = unknownToNull(fillUnknown(plan.Raw, encodeModel(ctx, *state, a.model, a.diags)))
 		l.setIdentity(ctx, identity, a.model)
+		l.recordApply(ctx, a, plan)
 	}
 	report(a.diags, fmt.Sprintf("Cannot %s %s %s", verb, l.typeName(), l.importID(a.model)), a.raw, err)
 }
@@ -192,6 +159,8 @@ func (l *lifecycle[M]) Read(ctx context.Context, req resource.ReadRequest, resp 
 		call:  call{session: l.session, diags: &resp.Diagnostics, private: resp.Private},
 		model: decodeModel[M](ctx, req.State, req.State.Raw, &resp.Diagnostics),
 	}
+	ctx, redact := l.guardSecrets(ctx, &resp.Diagnostics, req.State.Raw)
+	defer redact()
 	r.recall(ctx, importingKey, &r.importing)
 	if resp.Diagnostics.HasError() {
 		return
@@ -219,8 +188,11 @@ func (l *lifecycle[M]) Read(ctx context.Context, req resource.ReadRequest, resp 
 	case !reflect.DeepEqual(&prior, r.model):
 		resp.State.Raw = keepEquivalent(req.State.Raw, encodeModel(ctx, req.State, r.model, &resp.Diagnostics))
 	}
+	if !resp.State.Raw.IsNull() {
+		l.recordRefresh(ctx, r)
+	}
 	if r.importing {
-		resp.Diagnostics.Append(resp.Private.SetKey(ctx, importingKey, nil)...)
+		r.forget(ctx, importingKey)
 	}
 }
 
@@ -232,7 +204,15 @@ func (l *lifecycle[M]) Delete(ctx context.Context, req resource.DeleteRequest, r
 	if resp.Diagnostics.HasError() {
 		return
 	}
-	err := l.within(ctx, "delete", req.State.Raw, func(ctx context.Context) error { return l.kind.delete(ctx, d) })
+	ctx, redact := l.guardSecrets(ctx, &resp.Diagnostics, req.State.Raw)
+	defer redact()
+	err := l.checkSuccessor(ctx, d)
+	if err == nil {
+		err = l.within(ctx, "delete", req.State.Raw, func(ctx context.Context) error { return l.kind.delete(ctx, d) })
+	}
+	if err == nil {
+		l.notesOf(d.model, d.recallLines(ctx)).remove()
+	}
 	report(&resp.Diagnostics, fmt.Sprintf("Cannot delete %s %s", l.typeName(), l.importID(d.model)), req.State.Raw, err)
 }
 
@@ -255,6 +235,9 @@ func (l *lifecycle[M]) suggestImport(model *M, summary string, err error, advice
 }
 
 func (l *lifecycle[M]) importID(model *M) string { return strings.Join(l.kind.identify(model), "/") }
+
+// key tells an object from those of other types.
+func (l *lifecycle[M]) key(model *M) string { return l.typeName() + " " + l.importID(model) }
 
 func (l *lifecycle[M]) setIdentity(ctx context.Context, identity *tfsdk.ResourceIdentity, model *M) {
 	parts := map[string]tftypes.Value{}

@@ -84,16 +84,21 @@ func (c *call) notify(notices ...workload.Notice) {
 	}
 }
 
-// recall reads what remember stored under the key. Without any, into stays as it is.
-func (c *call) recall(ctx context.Context, key string, into any) {
+// recall reads what remember stored under the key, and reports whether there was any. Without it, into stays as it is.
+func (c *call) recall(ctx context.Context, key string, into any) bool {
 	data, diags := c.private.GetKey(ctx, key)
 	c.diags.Append(diags...)
 	if len(data) == 0 {
-		return
+		return false
 	}
 	if err := json.Unmarshal(data, into); err != nil {
 		c.diags.AddError("Cannot read private state", key+": "+err.Error())
 	}
+	return true
+}
+
+func (c *call) forget(ctx context.Context, key string) {
+	c.diags.Append(c.private.SetKey(ctx, key, nil)...)
 }
 
 // remember stores a value in the private state, which is a stored format.
@@ -116,9 +121,21 @@ type planCall[M any] struct {
 	// it, unless the user wrote it. Replace its maps and pointers; they may be prior's.
 	model *M
 
-	priorRaw, planRaw tftypes.Value
-	overlay           planOverlay
-	replaceFor        path.Paths
+	// predecessor is the object that a new one replaces, if any.
+	predecessor *predecessor[M]
+	// deleted lists the attributes whose lines have been deleted. They are null in the model.
+	deleted []string
+	lines   writtenLines
+
+	// writtenRaw is the configuration before replaceIfChanged has assumed anything of it.
+	writtenRaw, priorRaw, planRaw tftypes.Value
+	overlay                       planOverlay
+	replaceFor                    path.Paths
+	// causes need a replacement, and undecided attributes may.
+	causes, undecided []string
+	// obstacles and nameTaken say why a new object cannot be made as things stand.
+	obstacles []string
+	nameTaken bool
 }
 
 // changed reports whether the configuration differs from the prior state at all.
@@ -127,17 +144,6 @@ func (p *planCall[M]) changed() bool { return !p.planRaw.Equal(p.priorRaw) }
 // differs reports whether an attribute of an existing resource changes, or may.
 func (p *planCall[M]) differs(attribute string) bool {
 	return p.prior != nil && !equivalent(valueAt(p.priorRaw, attribute), valueAt(p.planRaw, attribute))
-}
-
-// replaceIfChanged plans a replacement if any of the attributes differ, and returns those that do.
-func (p *planCall[M]) replaceIfChanged(attributes ...string) (changed []string) {
-	for _, attribute := range attributes {
-		if p.differs(attribute) {
-			changed = append(changed, attribute)
-			p.replaceFor.Append(pathOf(p.planRaw.Type(), attribute))
-		}
-	}
-	return changed
 }
 
 // knownAfterApply plans computed attributes as unknown, unless the user wrote them.

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
@@ -71,7 +72,9 @@ func (l *lifecycle[M]) adopt(
 	}
 	state.Raw = encodeModel(ctx, *state, model, diags)
 	l.setIdentity(ctx, identityOut, model)
-	(&call{diags: diags, private: private}).remember(ctx, importingKey, true)
+	c := &call{diags: diags, private: private}
+	c.remember(ctx, importingKey, true)
+	c.remember(ctx, writtenLinesKey, writtenLines{Token: rand.Text()})
 	return nil
 }
 

@@ -197,7 +197,7 @@ func checkBootstrapTemplate(template string) error {
 
 func checkWord(text string) error {
 	if words := strings.Fields(text); len(words) != 1 || words[0] != text {
-		return fmt.Errorf("%.200q must be neither empty nor hold a space or a line break", text)
+		return errors.New("it must be neither empty nor hold a space or a line break")
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package provider
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -36,30 +35,6 @@ func newNodeConfig(c *cluster) nodeConfig {
 	}
 }
 
-const claimTokenKey = "claim_token"
-
-// token returns a random text that the private state keeps under the key.
-func (c *call) token(ctx context.Context, key string) (token string) {
-	if c.recall(ctx, key, &token); token == "" {
-		token = rand.Text()
-		c.remember(ctx, key, token)
-	}
-	return token
-}
-
-// claim refuses a second resource of this plan for any of the subjects, which are worded for the user.
-func (c *call) claim(ctx context.Context, claimant string, subjects ...string) error {
-	// A replacement is planned twice, and only the private state ties the two calls together.
-	token := c.token(ctx, claimTokenKey)
-	for _, subject := range subjects {
-		if rival := c.nodeConfig.nodes.Claim(subject, token, claimant); rival != "" {
-			return &problem{"Two resources manage one setting", fmt.Sprintf(
-				"Both %s and %s set %s, so each would undo the other. Keep one of them.", rival, claimant, subject)}
-		}
-	}
-	return nil
-}
-
 // layoutOfNode is the subject of a partition, and of an allocation that leaves nothing to partition.
 func layoutOfNode(node string) string { return "how node " + node + " offers its GPUs" }
 
@@ -82,7 +57,7 @@ func (c *call) offerUnknown(ctx context.Context, resource string) error {
 // inUse words apply's refusal to touch busy GPUs as the plan's.
 func inUse(err error) error {
 	if busy, ok := errors.AsType[*nodeconfig.InUseError](err); ok && err == error(busy) { //nolint:errorlint // one among others keeps its context
-		return &problem{capacity.SummaryInUse, busy.Detail + "\n\nNothing was changed. Stop that work, and apply again."}
+		return &problem{capacity.SummaryInUse, busy.Detail + "\n\nNothing was changed. " + inUseAdvice}
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
@@ -36,6 +37,12 @@ type session struct {
 	mode, forcedMode capacity.Mode
 
 	ignoredLabels, ignoredAnnotations []*regexp.Regexp
+
+	claims claims
+	// refreshed and planned hold a *predecessor for each existing object, by lifecycle.key and by its claim token.
+	refreshed, planned sync.Map
+	// unconfirmed holds, by id, each workload.VM that this apply has made and has not seen running.
+	unconfirmed sync.Map
 }
 
 func newSession(ctx context.Context, config tfsdk.Config, userAgent string, diags *diag.Diagnostics) *session {

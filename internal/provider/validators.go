@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/objectvalidator"
@@ -190,4 +191,15 @@ func requiring(attributes ...string) []validator.Object {
 		paths[i] = path.MatchRelative().AtName(name)
 	}
 	return []validator.Object{objectvalidator.AlsoRequires(paths...)}
+}
+
+// checkTimeouts refuses a limit that would end an operation before it began.
+func (c configuration) checkTimeouts() error {
+	var errs []error
+	for _, attribute := range []string{"timeouts.create", "timeouts.update", "timeouts.delete"} {
+		if timeout, err := time.ParseDuration(c.text(attribute)); err == nil && timeout <= 0 {
+			errs = append(errs, workload.Invalid(attribute, `%q leaves no time for the operation. Write a time above zero, such as "30m"`, c.text(attribute)))
+		}
+	}
+	return errors.Join(errs...)
 }

@@ -73,6 +73,23 @@ func valueAt(value tftypes.Value, attribute string) tftypes.Value {
 	return value
 }
 
+// withValueAt returns the value with an attribute replaced. It changes nothing where a parent is null or unknown.
+func withValueAt(value tftypes.Value, attribute string, replacement tftypes.Value) tftypes.Value {
+	step, rest, nested := strings.Cut(attribute, ".")
+	return mapChildren(value, func(key string, child tftypes.Value) tftypes.Value {
+		switch {
+		case key != step:
+			return child
+		case nested:
+			return withValueAt(child, rest, replacement)
+		case replacement.IsNull():
+			return nullOf(child) // That of an absent attribute has no type.
+		default:
+			return replacement
+		}
+	})
+}
+
 func nullOf(value tftypes.Value) tftypes.Value { return tftypes.NewValue(value.Type(), nil) }
 
 // knownPart makes a value fit a plain Go model: unknown attributes become null,

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
@@ -50,7 +49,7 @@ func (c configuration) refuseUnsupported(platform string, unsupported []string) 
 	return errors.Join(errs...)
 }
 
-// warnOfMissing makes warnings of the errors about objects that this run may yet make, and returns the others.
+// warnOfMissing makes obstacles of a platform's errors about objects that this run may yet make, and returns the others.
 // A warning of their own is not folded away among those of capacity, and shows also with the check off.
 func (p *planCall[M]) warnOfMissing(subject fmt.Stringer, err error) error {
 	var blocking []error
@@ -58,12 +57,16 @@ func (p *planCall[M]) warnOfMissing(subject fmt.Stringer, err error) error {
 		switch missing, ok := errors.AsType[*workload.MissingError](each); {
 		case !ok:
 			blocking = append(blocking, each)
+		case p.predecessor != nil:
+			p.obstacles = append(p.obstacles, sentence(fmt.Sprintf("For %s, %v", missing.Attribute, missing.Cause)))
 		case missing.Cause.Misspelt() && p.capacityMode().Enforced():
 			blocking = append(blocking, workload.Invalid(missing.Attribute,
 				`%v. If the name is right and this run makes it, set capacity_check = "warn" for that run`, missing.Cause))
 		default:
-			p.diags.AddAttributeWarning(path.Root(missing.Attribute), "No such "+missing.Attribute, fmt.Sprintf(
-				"For %s, %v. Apply will fail there, before it writes anything, unless a resource that this one depends on has made it by then.", subject, missing.Cause))
+			cause := sentence(fmt.Sprintf("For %s, %v", subject, missing.Cause))
+			p.obstacles = append(p.obstacles, cause)
+			p.diags.AddAttributeWarning(pathOf(p.raw.Type(), missing.Attribute), "No such "+missing.Attribute,
+				cause+" Apply will fail there, before it writes anything, unless a resource that this one depends on has made it by then.")
 		}
 	}
 	return errors.Join(blocking...)

@@ -1,0 +1,102 @@
+package provider
+
+import (
+	"context"
+	"crypto/rand"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+)
+
+// The rule that deleting a line undoes it. Terraform shows an attribute that was never set and one
+// whose line has been deleted alike, so the private state records which ones the configuration has.
+
+const writtenLinesKey = "written"
+
+// writtenLines is a stored format.
+type writtenLines struct {
+	// Attributes are those that the configuration set, among the ones that otherwise keep their live values.
+	Attributes []string `json:"attributes,omitempty"`
+	// Token is new at each apply and import, and ties local notes to that version of the state.
+	Token string `json:"token,omitempty"`
+}
+
+func (c *call) recallLines(ctx context.Context) (lines writtenLines) {
+	if !c.recall(ctx, writtenLinesKey, &lines) {
+		// Version 0.1.0 recorded only the lines that let people into a VM.
+		var released struct {
+			Granted []string `json:"granted"`
+		}
+		c.recall(ctx, vmNotesKey, &released)
+		lines.Attributes = released.Granted
+	}
+	return lines
+}
+
+// writtenAmong lists, in order, the attributes that the configuration sets and that are computed when it does not.
+func (c configuration) writtenAmong(attributes map[string]schema.Attribute) (written []string) {
+	var visit func(prefix string, attributes map[string]schema.Attribute, value tftypes.Value)
+	visit = func(prefix string, attributes map[string]schema.Attribute, value tftypes.Value) {
+		for name, child := range children(value) {
+			// A nested attribute is computed if its parent is.
+			if child.IsNull() || (prefix == "" && !attributes[name].IsComputed()) {
+				continue
+			}
+			if nested, ok := attributes[name].(schema.SingleNestedAttribute); ok && hasComputed(nested.Attributes) {
+				visit(prefix+name+".", nested.Attributes, child)
+			} else if !hasDefault(attributes[name]) {
+				written = append(written, prefix+name)
+			}
+		}
+	}
+	visit("", attributes, c.raw)
+	slices.Sort(written)
+	return written
+}
+
+func hasComputed(attributes map[string]schema.Attribute) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(attributes)), schema.Attribute.IsComputed)
+}
+
+func hasDefault(attribute schema.Attribute) bool {
+	return defaultOf(context.Background(), attribute) != nil
+}
+
+// undoDeletedLines plans null for each attribute whose line has been deleted. The kind then fills in what a new object would get.
+func (p *planCall[M]) undoDeletedLines(kept []string) {
+	for _, attribute := range without(p.lines.Attributes, kept) {
+		if planned := valueAt(p.planRaw, attribute); !p.written(attribute) && !planned.IsNull() {
+			p.deleted = append(p.deleted, attribute)
+			p.planRaw = withValueAt(p.planRaw, attribute, nullOf(planned))
+		}
+	}
+}
+
+func (l *lifecycle[M]) recordApply(ctx context.Context, a *applyCall[M], plan tfsdk.Plan) {
+	if a.prior != nil {
+		l.notesOf(a.prior, a.recallLines(ctx)).remove()
+	}
+	a.remember(ctx, writtenLinesKey, writtenLines{Attributes: a.writtenAmong(attributesOf(plan)), Token: rand.Text()})
+}
+
+// noteLines keeps the lines of a configuration that changes nothing. Terraform does not call
+// such a resource at apply, so they reach the state through a note that the next refresh reads.
+func (l *lifecycle[M]) noteLines(p *planCall[M], prior *M, plan tfsdk.Plan) {
+	written := configuration{p.writtenRaw}.writtenAmong(attributesOf(plan))
+	if !slices.Equal(written, p.lines.Attributes) && plan.Raw.Equal(p.priorRaw) {
+		l.notesOf(prior, p.lines).write(linesNote, written)
+	}
+}
+
+// recordRefresh takes up the note of noteLines, and lets the plan of a successor find the object.
+func (l *lifecycle[M]) recordRefresh(ctx context.Context, r *stateCall[M]) {
+	lines := r.recallLines(ctx)
+	if noted, found := l.notesOf(r.model, lines).read(linesNote); found && !slices.Equal(noted, lines.Attributes) {
+		lines.Attributes = noted
+		r.remember(ctx, writtenLinesKey, lines)
+	}
+	l.session.refreshed.Store(l.key(r.model), &predecessor[M]{model: r.model, lines: lines})
+}

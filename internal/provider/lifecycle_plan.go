@@ -1,0 +1,98 @@
+package provider
+
+import (
+	"cmp"
+	"context"
+	"reflect"
+
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
+
+	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
+)
+
+// destroyAdvice follows a refusal to change an object, because a destroy starts with an ordinary plan.
+const destroyAdvice = "If you are destroying this configuration, `terraform destroy -refresh=false` skips this check."
+
+func (l *lifecycle[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	ctx, redact := l.guardSecrets(ctx, &resp.Diagnostics, req.Config.Raw, req.State.Raw)
+	defer redact()
+	p := l.newPlanCall(ctx, req, resp)
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	prior := p.prior
+	var proposed M
+	if p.model != nil {
+		proposed = *p.model
+	}
+	err := cmp.Or(l.session.connectErr, p.requireRead(ctx))
+	if err == nil {
+		err = l.plan(kube.WithCache(ctx), p, req.Plan)
+	}
+	if p.model != nil && (prior != nil || p.predecessor != nil) {
+		reportWithAdvice(&resp.Diagnostics, "Cannot plan "+l.typeName(), req.Config.Raw, err, destroyAdvice)
+	} else {
+		report(&resp.Diagnostics, "Cannot plan "+l.typeName(), req.Config.Raw, err)
+	}
+	if p.model == nil || resp.Diagnostics.HasError() {
+		return
+	}
+
+	resp.Plan.Raw, resp.RequiresReplace = p.planRaw, p.replaceFor
+	if !reflect.DeepEqual(&proposed, p.model) {
+		modelRaw := encodeModel(ctx, req.State, p.model, &resp.Diagnostics)
+		resp.Plan.Raw = p.overlay.apply("", p.planRaw, req.Config.Raw, unknownToNull(modelRaw))
+	} else if len(p.overlay.unknown)+len(p.overlay.settled) > 0 {
+		resp.Plan.Raw = p.overlay.apply("", p.planRaw, req.Config.Raw, unknownToNull(p.planRaw))
+	}
+	if prior != nil {
+		l.noteLines(p, prior, resp.Plan)
+	}
+}
+
+func (l *lifecycle[M]) newPlanCall(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) *planCall[M] {
+	p := &planCall[M]{
+		call:       call{l.session, configuration{req.Config.Raw}, &resp.Diagnostics, resp.Private},
+		writtenRaw: req.Config.Raw,
+		priorRaw:   req.State.Raw,
+		planRaw:    req.Plan.Raw,
+		prior:      decodeModel[M](ctx, req.State, req.State.Raw, &resp.Diagnostics),
+	}
+	if p.prior != nil && !req.Plan.Raw.IsNull() {
+		p.planRaw = keepUnset(req.Plan.Raw, req.Config.Raw, req.State.Raw)
+		p.lines = p.recallLines(ctx)
+		p.undoDeletedLines(l.kind.describe().keptWhenDeleted)
+	}
+	if p.prior != nil && !p.changed() {
+		p.model = new(*p.prior)
+	} else {
+		p.model = decodeModel[M](ctx, req.State, fillUnknown(p.planRaw, req.State.Raw), &resp.Diagnostics)
+	}
+	return p
+}
+
+// plan asks the kind, and holds every kind to the same rules for a replacement.
+func (l *lifecycle[M]) plan(ctx context.Context, p *planCall[M], proposed tfsdk.Plan) error {
+	switch {
+	case p.model == nil:
+		// A delete that failed has left the plan of that time in the private state.
+		p.forget(ctx, successorKey)
+		return l.kind.plan(ctx, p)
+	case p.prior == nil:
+		p.predecessor = l.findPredecessor(ctx, p)
+		return l.planNew(ctx, p)
+	}
+	old := &predecessor[M]{model: p.prior, lines: p.lines}
+	// Under -replace this call looks like any other, and only the token leads from it to the next.
+	l.session.planned.Store(p.token(ctx, claimTokenKey), old)
+	err := l.kind.plan(ctx, p)
+	if len(p.replaceFor) == 0 {
+		l.noteUndecided(p, old)
+		return err
+	}
+	if err := cmp.Or(l.refuseLateReplacement(p, old), err); err != nil {
+		return err
+	}
+	return l.planNew(ctx, l.successorCall(ctx, p, old, proposed))
+}
