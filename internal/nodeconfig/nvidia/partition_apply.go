@@ -1,7 +1,6 @@
 package nvidia
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
 	"github.com/gpuplan/terraform-provider-gpu/internal/catalog"
-	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/nodeconfig"
 )
@@ -26,8 +24,6 @@ const (
 	parallelWrites = 16
 	mostReported   = 5
 )
-
-var errMIGFailed = errors.New("the MIG manager failed")
 
 func nodeSubject(node string) string { return "partitioned/" + node }
 
@@ -186,83 +182,6 @@ func (r *rollout) awaitNodes(ctx context.Context, nodes []*corev1.Node) error {
 		errs = append(errs[:mostReported], fmt.Errorf("%d more nodes are not done either", len(errs)-mostReported))
 	}
 	return errors.Join(errs...)
-}
-
-// settle waits for one node. It tries a failed layout again: once, or for as long as its name may be on its way.
-func (r *rollout) settle(ctx context.Context, st step, node *corev1.Node) error {
-	for pause := time.Duration(0); ; pause = min(2*pause+time.Second/2, 15*time.Second) {
-		err := r.await(ctx, st, node, func(h *host) (string, error) {
-			cause := r.settings.partitionCause(h, st.layout)
-			if h.migState() == stateFailed {
-				return "", fmt.Errorf("%w on node %s: %s", errMIGFailed, h.Name, cause)
-			}
-			return cause, nil
-		})
-		if !errors.Is(err, errMIGFailed) || pause > 0 && time.Now().After(r.retryUntil) || kube.Sleep(ctx, pause) != nil {
-			return err
-		}
-		var retryErr error
-		if node, retryErr = r.retry(ctx, st, node); retryErr != nil {
-			return errors.Join(err, retryErr)
-		}
-	}
-}
-
-// retry goes by way of the node's former layout, because the manager acts only when the label's value changes.
-func (r *rollout) retry(ctx context.Context, st step, node *corev1.Node) (*corev1.Node, error) {
-	// A failure restarts the plugin, so pods may have moved in.
-	idle := r.settings.supplyOf(st)
-	idle.Idle = nodeconfig.Offered(st.Node, inventory.UsagePod)
-	if err := r.cluster.AwaitIdle(ctx, capacity.Supply{Source: r.Supply.Source, Nodes: []capacity.NodeSupply{idle}}); err != nil {
-		return nil, err
-	}
-	wanted, former := node.Labels[migLabel], cmp.Or(st.Labels[migLabel], allDisabled)
-	if former == wanted {
-		former = allDisabled
-	}
-	if former == wanted {
-		// An empty value is ignored, and makes the next one count as a change.
-		former = ""
-	}
-	set := func(name string) (*corev1.Node, error) {
-		return r.cluster.NodeAPI().Edit(ctx, "", st.Name, func(node *corev1.Node) error {
-			relabel(node, map[string]string{migLabel: name}, nil)
-			return nil
-		})
-	}
-	node, err := set(former)
-	if err != nil {
-		return nil, err
-	}
-	err = r.await(ctx, st, node, func(h *host) (string, error) {
-		if h.migChanging() {
-			return r.settings.partitionCause(h, nil), nil
-		}
-		return "", nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return set(wanted)
-}
-
-func (r *rollout) await(ctx context.Context, st step, since *corev1.Node, check func(*host) (string, error)) error {
-	among := kube.Selector{}
-	if len(r.steps) == 1 {
-		among = kube.Named(st.Name)
-	}
-	var h *host
-	return r.cluster.AwaitNode(ctx, among, since, func(node *corev1.Node) (string, error) {
-		if h == nil || h.object != node {
-			// The labels lag while the layout changes, so the count from before stands.
-			h = hostOf(node)
-			h.Count = st.Count
-		}
-		if st.release && (!h.Ready || r.cluster.Taken(nodeSubject(h.Name)) || r.settings.workloadOf(h.Labels) != container) {
-			return "", nil
-		}
-		return check(h)
-	})
 }
 
 func (r *rollout) pruneNames(ctx context.Context, prior *Target) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -63,6 +64,7 @@ func (s *simulator) publish(ctx context.Context, name string, cards ...Card) err
 }
 
 // migManager acts when its pod starts and when the label's value changes, and at no other time.
+// Changes do not queue, so it misses a value that comes and goes while it is busy.
 type migManager struct {
 	config    volume
 	published bool
@@ -71,11 +73,13 @@ type migManager struct {
 	noticed bool
 	// applying is set while the state is pending.
 	applying *migEntry
+	// answeredLate is when the fault MIGAnswersLate struck.
+	answeredLate time.Time
 }
 
 func (t *turn) runMIGManager(ctx context.Context) error {
 	m := &t.manager
-	if !t.runsMIGManager() {
+	if !t.runsMIGManager() || t.fault() == MIGManagerDown {
 		return nil
 	}
 	generated := t.node.Name + "-mig-config"
@@ -91,6 +95,13 @@ func (t *turn) runMIGManager(ctx context.Context) error {
 		return err
 	case m.applying != nil:
 		t.finishMIGChange()
+	case t.fault() == MIGAnswersLate && m.answeredLate.IsZero():
+		if asked != m.seen {
+			m.answeredLate, t.again = time.Now(), true
+			t.beginMIGChange(m.seen)
+		}
+	case !started && time.Since(m.answeredLate) < 10*beat:
+		t.again = true
 	case started || asked != m.seen:
 		// The old state stays for a moment.
 		m.seen, m.noticed, t.again = asked, asked != "", true

@@ -30,6 +30,11 @@ const (
 	MIGFails = "mig-fails"
 	// MIGHangs leaves a change of layout pending.
 	MIGHangs = "mig-hangs"
+	// MIGAnswersLate has the manager still at work on the old value when the label first changes.
+	// It gives that answer, and is then slow to look at the label again.
+	MIGAnswersLate = "mig-answers-late"
+	// MIGManagerDown keeps the manager from doing anything.
+	MIGManagerDown = "mig-manager-down"
 	// PluginDown keeps the device plugins from starting, whatever the labels say.
 	PluginDown = "plugin-down"
 
