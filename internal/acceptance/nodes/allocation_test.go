@@ -13,7 +13,7 @@ import (
 )
 
 func allocationOf(name, node, settings string) string {
-	return "resource \"gpu_allocation\" \"" + name + "\" {\n  node = \"" + node + "\"\n" + settings + "\n}\n"
+	return resourceOf("gpu_allocation", name, "node = \""+node+"\"\n"+settings)
 }
 
 func TestAllocationRefusals(t *testing.T) {

@@ -32,7 +32,7 @@ func (r *rig) mustPermit(want *kubevirtv1.PermittedHostDevices) {
 }
 
 func hostDeviceOf(name, resource, settings string) string {
-	return fmt.Sprintf("resource \"gpu_host_device\" %q {\n  resource_name = %q\n%s\n}\n", name, resource, settings)
+	return resourceOf("gpu_host_device", name, fmt.Sprintf("resource_name = %q\n%s", resource, settings))
 }
 
 // devices is the HCL of some entries, whose PCI ids start with a vendor.
@@ -98,7 +98,6 @@ spec:
 func TestFirstHostDevice(t *testing.T) {
 	r := newRig(t)
 	r.Apply(stoppedVM)
-	defer r.Delete("legacy", &kubevirtv1.VirtualMachine{})
 	w := r.workspace(acctest.Terraform, exampleFile(t, "resources/gpu_host_device/resource.tf"))
 	w.MustRefuse("Devices in use would be locked out", "amd.com/MI300X   "+r.Namespace+"/legacy", `allow_lockout = ["amd.com/MI300X"]`)
 
@@ -145,9 +144,6 @@ func TestHostDevicesUnderHyperConverged(t *testing.T) {
 	const hco = "{apiVersion: hco.kubevirt.io/v1beta1, kind: HyperConverged, metadata: {name: kubevirt-hyperconverged, namespace: kubevirt, annotations: %s}%s}"
 	r.Apply(fmt.Sprintf(hco, "{}", `, spec: {permittedHostDevices: {pciHostDevices: [
 	  {pciDeviceSelector: "10de:1eb8", resourceName: nvidia.com/T4, disabled: true}, {pciDeviceSelector: "8086:56c0", resourceName: intel.com/flex}]}}`))
-	defer func() {
-		acctest.Must(t, r.Cluster.Client.DeleteAllOf(t.Context(), hcosim.HyperConverged("v1beta1").Object(), client.InNamespace("kubevirt")))
-	}()
 	r.Await("the list to reach KubeVirt", func() bool { return r.permitted() != nil })
 	before := r.permitted()
 	r.permit("null")

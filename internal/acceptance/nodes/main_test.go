@@ -1,9 +1,8 @@
 // Package nodes_test runs the resources that prepare nodes. They change settings of the
-// whole cluster, so the tests take turns, and each removes the nodes that it adds.
+// whole cluster, so the tests take turns, and the cluster is put back after each.
 package nodes_test
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -51,15 +50,16 @@ func newRig(t *testing.T) *rig {
 	reads := []sandbox.Grant{{ClusterRole: "terraform-gpu-nodes-plan"}, {ClusterRole: "terraform-gpu-partition-plan", Namespace: nvidiasim.Namespace}}
 	writes := []sandbox.Grant{{ClusterRole: "terraform-gpu-nodes-apply"}, {ClusterRole: "terraform-gpu-partition-apply", Namespace: nvidiasim.Namespace}}
 	r.planner, r.applier = r.User("planner", reads...), r.User("applier", append(writes, reads...)...)
-	r.policy("{mig: {strategy: single}, sandboxWorkloads: {enabled: true}}")
-	r.permit("null")
-	t.Cleanup(func() {
-		ctx := context.WithoutCancel(t.Context())
-		acctest.Must(t, r.Cluster.Client.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(r.Namespace), client.GracePeriodSeconds(0)))
-		acctest.Must(t, r.Cluster.Client.DeleteAllOf(ctx, &corev1.Node{}))
-		acctest.Must(t, r.Cluster.Client.DeleteAllOf(ctx, gdcgpusim.GPUAllocation.Object(), client.InNamespace(gdcgpusim.Namespace)))
-	})
+	r.restoreAfterTest()
 	return r
+}
+
+// resourceOf sets timeouts that end a stuck apply long before the test would, with an error that names the cause.
+func resourceOf(kind, name, settings string) string {
+	if !strings.Contains(settings, "timeouts") {
+		settings += "\n" + `timeouts = { create = "90s", update = "90s", delete = "90s" }`
+	}
+	return fmt.Sprintf("resource %q %q {\n%s\n}\n", kind, name, settings)
 }
 
 // workspace runs as the applier.

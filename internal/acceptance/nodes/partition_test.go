@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/acctest"
@@ -16,7 +15,7 @@ import (
 )
 
 func partitionOf(name string, settings ...string) string {
-	return "resource \"gpu_partition\" \"" + name + "\" {\n" + strings.Join(settings, "\n") + "\n}\n"
+	return resourceOf("gpu_partition", name, strings.Join(settings, "\n"))
 }
 
 func on(node string) string { return fmt.Sprintf("nodes = [%q]", node) }
@@ -193,7 +192,6 @@ func TestPartitionKeepsOtherPeoplesConfiguration(t *testing.T) {
 	r := newRig(t)
 	r.Apply(theirConfig)
 	r.policy("{mig: {strategy: mixed}, migManager: {config: {name: their-mig}}, devicePlugin: {config: {name: their-sharing, default: twice}}}")
-	defer r.policy("{migManager: {config: {name: ''}}, devicePlugin: {config: {name: '', default: ''}}}")
 	const layout, half = "nvidia.com/mig.config", "nvidia.com/mig-3g.40gb"
 	r.AddNodes(labelled(nvidiasim.Node("theirs", nvidiasim.H100, 1), layout, "halves"), labelled(nvidiasim.Node("taken", nvidiasim.H100, 1), layout, "halves"),
 		labelled(nvidiasim.Node("same", nvidiasim.H100, 1), layout, "halves"), nvidiasim.Node("plain", nvidiasim.L40S, 1))
@@ -268,6 +266,8 @@ func TestPartitionIsRepairedAfterHelmResetsThePolicy(t *testing.T) {
 	r.AddPods(sandbox.Pod{Name: "llm", Node: "n1", GPUs: sandbox.GPUs{whole: 1}})
 	w.MustRefuse("GPUs are in use", r.Namespace+"/llm")
 	r.Delete("llm", &corev1.Pod{})
+	// The repair restarts the manager, whose success then crosses the provider's retry.
+	r.annotate("n1", nvidiasim.FaultAnnotation, nvidiasim.MIGAnswersLate)
 	w.MustApply().MustDo(map[string]string{"gpu_partition.n1": "update"})
 	r.mustOffer("n1", sandbox.GPUs{whole: 10})
 
@@ -279,7 +279,4 @@ func TestPartitionIsRepairedAfterHelmResetsThePolicy(t *testing.T) {
 	if left := after[after["devicePlugin"]]; after["migManager"] != before["migManager"] || !strings.Contains(left, "all-mine") || strings.Contains(left, "timeSlicing") {
 		t.Errorf("the operator's configuration is %v", after)
 	}
-	r.policy("{devicePlugin: {config: {name: ''}}}")
-	acctest.Must(t, r.Cluster.Client.Delete(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: nvidiasim.Namespace, Name: config["devicePlugin"]}}))
-	r.mustHaveConfig(before)
 }
