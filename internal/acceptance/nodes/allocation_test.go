@@ -59,7 +59,7 @@ func (r *rig) splitByHand(node, spec string) {
 func TestAllocationOnGDC(t *testing.T) {
 	r := newRig(t)
 	r.join(gdcgpusim.Node("n1", gdcgpusim.A100, 4))
-	r.splitByHand("n1", "{pod: 3, vm: 1}")
+	r.splitByHand("n1", "{pod: 3, vm: 1, note: theirs}")
 	r.awaitOffer("n1", sandbox.GPUs{a100Pod: 3, a100VM: 1})
 	const address = "gpu_allocation.n1"
 
@@ -91,6 +91,7 @@ func TestAllocationOnGDC(t *testing.T) {
 	r.mustOffer("n1", sandbox.GPUs{a100VM: 4})
 	w.MustDestroy()
 	r.mustOffer("n1", sandbox.GPUs{a100Pod: 3, a100VM: 1})
+	r.mustHaveField(gdcgpusim.GPUAllocation, gdcgpusim.Namespace, "n1", "{node: n1, pod: 3, vm: 1, note: theirs}", "spec")
 }
 
 func TestAllocationWithTheOperator(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,6 +37,7 @@ var scopes = []scope{
 	{kubevirtv1.VirtualMachineGroupVersionKind, ""},
 	{kubevirtv1.VirtualMachineInstanceGroupVersionKind, ""},
 	{batchv1.SchemeGroupVersion.WithKind("Job"), ""},
+	{appsv1.SchemeGroupVersion.WithKind("DaemonSet"), ""},
 	{corev1.SchemeGroupVersion.WithKind("Pod"), ""},
 	{corev1.SchemeGroupVersion.WithKind("Node"), ""},
 	{gdcgpusim.GPUAllocation.Object().GroupVersionKind(), gdcgpusim.Namespace},
@@ -104,7 +106,8 @@ func TestWhatATestLeavesIsGoneForTheNext(t *testing.T) {
 		r.join(nvidiasim.Node("n1", nvidiasim.H100, 1))
 		r.Apply(stoppedVM)
 		partition := partitionOf("n1", on("n1"), `mig = { "2g.20gb" = 2 }`, "time_slicing = { replicas = 5 }")
-		r.workspace(acctest.Terraform, partition+hostDeviceOf("h100", h100VM, `allow_lockout = ["amd.com/MI300X"]`)).MustApply()
+		device := hostDeviceOf("h100", h100VM, `allow_lockout = ["amd.com/MI300X"]`)
+		r.workspace(acctest.Terraform, partition+device).MustApply()
 	})
 	r.mustHaveConfig(before)
 	r.mustPermit(nil)

@@ -36,6 +36,7 @@ func newDaemonSet(p Plugin) *appsv1.DaemonSet {
 				Spec: corev1.PodSpec{
 					PriorityClassName:            "system-node-critical",
 					AutomountServiceAccountToken: new(false),
+					Tolerations:                  []corev1.Toleration{tolerateAll},
 					Containers: []corev1.Container{{
 						Name: "nvidia-device-plugin-ctr",
 						SecurityContext: &corev1.SecurityContext{
@@ -71,9 +72,6 @@ func (p Plugin) writeTo(set *appsv1.DaemonSet) {
 	if p.RuntimeClass != "" {
 		pod.RuntimeClassName = &p.RuntimeClass
 	}
-	if !toleratesAll(pod) {
-		pod.Tolerations = append(pod.Tolerations, corev1.Toleration{Operator: corev1.TolerationOpExists})
-	}
 
 	// No label tells a node that needs the plugin, so nodes are named. A field takes one name, and an empty term matches nothing.
 	terms := make([]corev1.NodeSelectorTerm, max(len(p.Nodes), 1))
@@ -81,13 +79,13 @@ func (p Plugin) writeTo(set *appsv1.DaemonSet) {
 		terms[i].MatchFields = []corev1.NodeSelectorRequirement{{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{name}}}
 	}
 	pod.Affinity = new(ptr.Deref(pod.Affinity, corev1.Affinity{}))
-	pod.Affinity.NodeAffinity = &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: terms}}
+	pod.Affinity.NodeAffinity = new(ptr.Deref(pod.Affinity.NodeAffinity, corev1.NodeAffinity{}))
+	required := &corev1.NodeSelector{NodeSelectorTerms: terms}
+	pod.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = required
 }
 
-// toleratesAll is safe because the nodes are named, and right because a tainted node's GPUs need the plugin too.
-func toleratesAll(pod *corev1.PodSpec) bool {
-	return slices.Contains(pod.Tolerations, corev1.Toleration{Operator: corev1.TolerationOpExists})
-}
+// tolerateAll is safe because the nodes are named, and right because a tainted node's GPUs need the plugin too.
+var tolerateAll = corev1.Toleration{Operator: corev1.TolerationOpExists}
 
 // covered names the nodes on which a DaemonSet wants a pod.
 func covered(set *appsv1.DaemonSet, nodes []*corev1.Node) []string {

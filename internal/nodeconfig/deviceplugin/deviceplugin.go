@@ -128,6 +128,11 @@ func (m Manager) Update(ctx context.Context, p Plugin) (Plugin, error) {
 		}
 		p.Coverage = Choose(nodes, p.NodeSelector, covered(set, nodes))
 		p.writeTo(set)
+		if len(covered(set, nodes)) < len(p.Nodes) {
+			// Only a taint can keep the pod off a node that is named.
+			pod := &set.Spec.Template.Spec
+			pod.Tolerations = append(pod.Tolerations, tolerateAll)
+		}
 		return nil
 	})
 	if err != nil {

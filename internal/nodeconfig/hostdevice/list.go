@@ -3,11 +3,13 @@ package hostdevice
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
@@ -36,6 +38,46 @@ type entry struct {
 	ResourceName      string `json:"resourceName"`
 	External          bool   `json:"externalResourceProvider,omitempty"`
 	Disabled          bool   `json:"disabled,omitempty"`
+	// others is a JSON object of the fields that a newer API adds, or empty. As a string it keeps entries comparable.
+	others string
+}
+
+// plainEntry is an entry without its JSON methods.
+type plainEntry entry
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (e *entry) UnmarshalJSON(data []byte) (err error) {
+	if err := json.Unmarshal(data, (*plainEntry)(e)); err != nil {
+		return err
+	}
+	e.others, err = fieldsBut(data,
+		"pciVendorSelector", "pciDeviceSelector", "mdevNameSelector", "resourceName", "externalResourceProvider", "disabled")
+	return err
+}
+
+// MarshalJSON implements json.Marshaler.
+func (e entry) MarshalJSON() ([]byte, error) {
+	data, err := json.Marshal(plainEntry(e))
+	if err != nil || e.others == "" {
+		return data, err
+	}
+	return jsonpatch.MergePatch(data, []byte(e.others))
+}
+
+// fieldsBut returns a JSON object less some fields, or "" if it has no others.
+func fieldsBut(object []byte, names ...string) (string, error) {
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(object, &fields); err != nil {
+		return "", err
+	}
+	for _, name := range names {
+		delete(fields, name)
+	}
+	if len(fields) == 0 {
+		return "", nil
+	}
+	rest, err := json.Marshal(fields)
+	return string(rest), err
 }
 
 func (e entry) device() Device {
@@ -48,6 +90,16 @@ type list struct {
 	// The two keepers call the USB devices differently. We only count them.
 	USB      []entry `json:"usb,omitempty"`
 	USBHosts []entry `json:"usbHostDevices,omitempty"`
+	// otherKinds is 1 if the list has kinds of device that a newer API adds.
+	otherKinds int
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (l *list) UnmarshalJSON(data []byte) error {
+	type plainList list
+	others, err := fieldsBut(data, "pciHostDevices", "mediatedDevices", "usb", "usbHostDevices")
+	l.otherKinds = min(len(others), 1)
+	return errors.Join(err, json.Unmarshal(data, (*plainList)(l)))
 }
 
 // entries returns the PCI and mediated entries. The list may be nil.
@@ -68,7 +120,7 @@ func (l *list) find(like Device) (found entry, ok bool) {
 	return found, ok
 }
 
-// replace puts one entry in another's place. Either may be nil.
+// replace puts one entry in another's place, where it keeps the fields that we do not know. Either may be nil.
 func (l *list) replace(old, with *entry) {
 	for _, kind := range []struct {
 		entries *[]entry
@@ -78,6 +130,7 @@ func (l *list) replace(old, with *entry) {
 		switch {
 		case i >= 0 && kind.takes:
 			(*kind.entries)[i] = *with
+			(*kind.entries)[i].others = old.others
 		case i >= 0:
 			*kind.entries = slices.Delete(*kind.entries, i, i+1)
 		case kind.takes:
@@ -86,7 +139,9 @@ func (l *list) replace(old, with *entry) {
 	}
 }
 
-func (l *list) size() int { return len(l.PCI) + len(l.Mediated) + len(l.USB) + len(l.USBHosts) }
+func (l *list) size() int {
+	return len(l.PCI) + len(l.Mediated) + len(l.USB) + len(l.USBHosts) + l.otherKinds
+}
 
 type section struct {
 	// Permitted is nil while every device is allowed. An empty list allows none.

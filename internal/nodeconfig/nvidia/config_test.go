@@ -192,3 +192,24 @@ func TestSharingKeepsTheOtherSettingsOfTheDefault(t *testing.T) {
 		}
 	}
 }
+
+// The keys are digests of these texts, and nodes and pools have them as labels.
+func TestPluginText(t *testing.T) {
+	const four = "    resources:\n    - name: nvidia.com/gpu\n      replicas: 4\nversion: v1\n"
+	const plain = "sharing:\n  timeSlicing:\n" + four
+	const slicing = "sharing:\n  timeSlicing:\n    failRequestsGreaterThanOne: "
+	for replaced, want := range map[string]string{
+		"":                plain,
+		"version: v1":     plain,
+		"not: [valid":     plain,
+		"sharing: [1, 2]": plain,
+		"sharing: {mps: {failRequestsGreaterThanOne: false}}":         plain,
+		"sharing: {mps: {failRequestsGreaterThanOne: true}}":          slicing + "true\n" + four,
+		"sharing: {timeSlicing: {failRequestsGreaterThanOne: false}}": slicing + "false\n" + four,
+	} {
+		got, err := pluginText(Layout{Sharing: Sharing{Strategy: inventory.StrategyTimeSlicing, Replicas: 4}}, replaced)
+		if err != nil || got != want {
+			t.Errorf("%q becomes\n%s%v", replaced, got, err)
+		}
+	}
+}

@@ -149,6 +149,8 @@ type host struct {
 	object *corev1.Node
 	cards
 	model catalog.Model
+	// foundKey is the plugin's key that the node named before a partition changed it.
+	foundKey string
 }
 
 // cards is kept in our records too, because a node hides it while it serves VMs or MIG instances.
@@ -161,6 +163,7 @@ func hostOf(node *corev1.Node) *host {
 	h := &host{Node: nodeconfig.Describe(node), object: node}
 	allocated, _ := nodeconfig.ReadAnnotation[allocationRecord](node, nodeconfig.AllocationAnnotation)
 	partitioned, _ := nodeconfig.ReadAnnotation[partitionRecord](node, partitionAnnotation)
+	h.foundKey = partitioned.Found[sharingLabel]
 	product := catalog.ParseProduct(node.Labels[productLabel])
 	h.Product = cmp.Or(product.Card, allocated.Product, partitioned.Product, h.Card.Model)
 	if h.Strategy == inventory.StrategySplit {

@@ -156,6 +156,8 @@ type step struct {
 	// layout is nil where a restored one is not known.
 	layout *Layout
 	labels map[string]string
+	// naming is the node's own, and empty for a release.
+	naming naming
 	// cause says why a live node does not offer the layout, apart from its labels.
 	cause string
 	// redefines says that one of the node's labels has lost its meaning, as when Helm resets the ClusterPolicy, and will get it back.
@@ -165,7 +167,8 @@ type step struct {
 }
 
 func (s *settings) stepTo(h *host, n naming) step {
-	st := step{host: h, layout: &n.Layout, labels: s.relabelling(h, n)}
+	n = n.on(h)
+	st := step{host: h, naming: n, layout: &n.Layout, labels: s.relabelling(h, n)}
 	_, defined := s.pluginFiles[n.pluginKey]
 	st.redefines = n.pluginKey != "" && h.Labels[sharingLabel] == n.pluginKey && !defined ||
 		strings.HasPrefix(n.migName, entryPrefix) && h.Labels[migLabel] == n.migName && s.migFile[n.migName] == nil

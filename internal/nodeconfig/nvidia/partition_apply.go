@@ -1,6 +1,7 @@
 package nvidia
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -81,10 +82,10 @@ func (r *rollout) defineNames(ctx context.Context) error {
 		// The manager's file may be someone's own, and lack the name that undoes MIG.
 		n.migName = allDisabled
 	}
-	var user Target
+	var user storeUser
 	models := []catalog.Model{{}}
 	if r.wanted != nil {
-		user = r.wanted.Target
+		user = storeUser{id: r.wanted.id(), token: r.wanted.Token}
 	}
 	if len(n.MIG) > 0 && !strings.HasPrefix(n.migName, entryPrefix) {
 		// A built-in name has an entry for each model.
@@ -111,14 +112,34 @@ func (r *rollout) defineNames(ctx context.Context) error {
 			r.retryUntil = time.Now().Add(volumeSync)
 		}
 	}
-	if n.pluginKey == "" {
-		return nil
+	return r.definePluginKeys(ctx, user)
+}
+
+func (r *rollout) definePluginKeys(ctx context.Context, partition storeUser) error {
+	users := map[pluginEntry]storeUser{}
+	for _, st := range r.steps {
+		if key := st.naming.pluginKey; key == cmp.Or(st.labels[sharingLabel], st.Labels[sharingLabel]) {
+			// Until the node has its label, only this keeps another partition from pruning the key.
+			users[st.naming.pluginEntry] = storeUser{id: partition.id + nodesOnly + digest(key), token: partition.token}
+		}
 	}
-	_, err := r.define(ctx, pluginStore, user, n.pluginKey, func(data map[string]string) error {
-		data[n.pluginKey] = n.pluginText
-		return nil
-	})
-	return err
+	users[r.naming.pluginEntry] = partition
+	delete(users, pluginEntry{})
+	for entry, user := range users {
+		_, err := r.define(ctx, pluginStore, user, entry.pluginKey, func(data map[string]string) error {
+			// Someone may have added settings to a key that is already there.
+			text, defined := data[entry.pluginKey]
+			sharing, uniform := sharingOf(text, r.naming.MIG.devices(r.settings.Spec.MIG.Strategy))
+			if !defined || !uniform || sharing != r.naming.Sharing {
+				data[entry.pluginKey] = entry.pluginText
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // writeNodes returns each step's node as written, or nil for one that needs no wait.
@@ -130,7 +151,7 @@ func (r *rollout) writeNodes(ctx context.Context, prior *Target) ([]*corev1.Node
 		group.Go(func() error {
 			node, err := r.cluster.NodeAPI().Edit(ctx, "", st.Name, func(node *corev1.Node) error {
 				if !st.release {
-					return r.take(node)
+					return r.take(node, st.naming)
 				}
 				if recordOf(node).isOf(prior.id(), prior.Token) && !r.cluster.Taken(nodeSubject(node.Name)) {
 					relabel(node, st.labels, nil)
@@ -151,13 +172,13 @@ func (r *rollout) writeNodes(ctx context.Context, prior *Target) ([]*corev1.Node
 }
 
 // take keeps what an earlier partition found, so that a node can move from one to another.
-func (r *rollout) take(node *corev1.Node) error {
+func (r *rollout) take(node *corev1.Node, n naming) error {
 	h, record := r.settings.hostOf(node), recordOf(node)
 	if record.Found == nil {
 		record.Found = map[string]string{}
 	}
 	record.Owner, record.Partition, record.Token, record.cards = r.cluster.Owner, r.wanted.id(), r.wanted.Token, h.cards
-	relabel(node, r.settings.relabelling(h, r.naming), record.Found)
+	relabel(node, r.settings.relabelling(h, n), record.Found)
 	return nodeconfig.WriteAnnotation(&node.ObjectMeta, partitionAnnotation, record)
 }
 
@@ -187,8 +208,9 @@ func (r *rollout) awaitNodes(ctx context.Context, nodes []*corev1.Node) error {
 func (r *rollout) pruneNames(ctx context.Context, prior *Target) error {
 	for st, name := range map[*store]string{&migStore: r.naming.migName, &pluginStore: r.naming.pluginKey} {
 		isDone := func(id, token string) bool {
+			id, _, forNodes := strings.Cut(id, nodesOnly)
 			if r.wanted != nil && id == r.wanted.id() {
-				return !strings.HasPrefix(name, entryPrefix)
+				return forNodes || !strings.HasPrefix(name, entryPrefix)
 			}
 			return prior != nil && partitionRecord{Partition: id, Token: token}.isOf(prior.id(), prior.Token) && !r.cluster.Taken(partitionSubject(id))
 		}

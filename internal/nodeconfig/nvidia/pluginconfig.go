@@ -1,6 +1,7 @@
 package nvidia
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
+	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 )
 
 // pluginConfig is one key of the device plugin's ConfigMap.
@@ -19,17 +21,11 @@ type pluginConfig struct {
 		TimeSlicing *replication `json:"timeSlicing,omitempty"`
 		MPS         *replication `json:"mps,omitempty"`
 	} `json:"sharing,omitzero"`
-	pluginSettings
-}
-
-// pluginSettings are the sections of a configuration that have nothing to do with sharing.
-type pluginSettings struct {
-	Flags json.RawMessage `json:"flags,omitempty"`
-	IMEX  json.RawMessage `json:"imex,omitempty"`
 }
 
 type replication struct {
 	RenameByDefault bool         `json:"renameByDefault,omitempty"`
+	FailAboveOne    bool         `json:"failRequestsGreaterThanOne,omitempty"`
 	Resources       []replicated `json:"resources"`
 }
 
@@ -40,24 +36,42 @@ type replicated struct {
 
 // pluginText is the configuration that shares a layout's devices, under any MIG strategy:
 // the plugin skips a name that the node does not have. A node reads one key alone,
-// so the text carries the other settings of the key that it stands in for.
+// so the text carries all other settings of the key that it stands in for.
 func pluginText(l Layout, replaced string) (string, error) {
-	config := pluginConfig{Version: "v1"}
-	_ = yaml.Unmarshal([]byte(replaced), &config.pluginSettings) // A key that the plugin cannot read has no settings.
+	document, err := yaml.YAMLToJSON([]byte(replaced))
+	if err != nil || json.Unmarshal(document, &pluginConfig{}) != nil {
+		// A key that the plugin cannot read has no settings.
+		document = []byte("{}")
+	}
+	document, err = kube.Rewrite(document, func(config *pluginConfig) error {
+		config.share(l)
+		return nil
+	})
+	if err != nil {
+		return "", err
+	}
+	text, err := yaml.JSONToYAML(document)
+	return string(text), err
+}
+
+func (c *pluginConfig) share(l Layout) {
 	shared := &replication{RenameByDefault: l.Sharing.Rename}
 	names := l.MIG.devices(mixed)
 	names[inventory.WholeGPU] = 1
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		shared.Resources = append(shared.Resources, replicated{Name: name, Replicas: l.Sharing.Replicas})
 	}
+	// The other settings stay in their section. This one also moves between time-slicing and MPS.
+	if former := cmp.Or(c.Sharing.MPS, c.Sharing.TimeSlicing); former != nil {
+		shared.FailAboveOne = former.FailAboveOne
+	}
+	c.Version, c.Sharing.TimeSlicing, c.Sharing.MPS = "v1", nil, nil
 	switch l.Sharing.Strategy {
 	case inventory.StrategyTimeSlicing:
-		config.Sharing.TimeSlicing = shared
+		c.Sharing.TimeSlicing = shared
 	case inventory.StrategyMPS:
-		config.Sharing.MPS = shared
+		c.Sharing.MPS = shared
 	}
-	text, err := yaml.Marshal(config)
-	return string(text), err
 }
 
 // sharingOf returns what a configuration does to some devices, if it does the same to all.

@@ -131,8 +131,23 @@ func (s *settings) layoutOf(h *host) *Layout {
 type naming struct {
 	Layout
 	migName string
-	// pluginKey is empty where a node needs no label, and pluginText is its content.
-	pluginKey, pluginText string
+	pluginEntry
+	// byNode has the entries of the nodes whose present key has other settings than the cluster's default.
+	byNode map[string]pluginEntry
+}
+
+// pluginEntry is a key of the plugin's ConfigMap, and its content. It is empty where a node needs no label.
+type pluginEntry struct{ pluginKey, pluginText string }
+
+func newPluginEntry(l Layout, replaced string) (pluginEntry, error) {
+	text, err := pluginText(l, replaced)
+	return pluginEntry{entryPrefix + string(cmp.Or(l.Sharing.Strategy, "unshared")) + "-" + digest(text), text}, err
+}
+
+// on returns the naming for one node.
+func (n naming) on(h *host) naming {
+	n.pluginEntry = cmp.Or(n.byNode[h.Name], n.pluginEntry)
+	return n
 }
 
 func (s *settings) name(l Layout, hosts []*host) (naming, error) {
@@ -153,13 +168,35 @@ func (s *settings) name(l Layout, hosts []*host) (naming, error) {
 		}
 		n.migName = entryPrefix + "mig-" + digest(content.String())
 	}
-	if byDefault, known := s.sharingOf("", l.MIG); l.Sharing == (Sharing{}) && byDefault == l.Sharing && known {
-		return n, nil
-	}
-	var err error
-	n.pluginText, err = pluginText(l, s.pluginFiles[s.Spec.DevicePlugin.Config.Default])
-	n.pluginKey = entryPrefix + string(cmp.Or(l.Sharing.Strategy, "unshared")) + "-" + digest(n.pluginText)
+	err := s.namePluginEntries(&n, hosts)
 	return n, err
+}
+
+func (s *settings) namePluginEntries(n *naming, hosts []*host) error {
+	defaultText := s.pluginFiles[s.Spec.DevicePlugin.Config.Default]
+	common, err := newPluginEntry(n.Layout, defaultText)
+	if err != nil {
+		return err
+	}
+	if byDefault, known := s.sharingOf("", n.MIG); n.Sharing != (Sharing{}) || byDefault != n.Sharing || !known {
+		n.pluginEntry = common
+	}
+	n.byNode = map[string]pluginEntry{}
+	// Many nodes have the same key, which is costly to rewrite.
+	successors := map[string]pluginEntry{defaultText: common}
+	for _, h := range hosts {
+		// If our key has been lost, the one that it stood in for still has the node's settings.
+		text := cmp.Or(s.pluginFiles[h.Labels[sharingLabel]], s.pluginFiles[h.foundKey], defaultText)
+		if _, done := successors[text]; !done {
+			if successors[text], err = newPluginEntry(n.Layout, text); err != nil {
+				return err
+			}
+		}
+		if successors[text] != common {
+			n.byNode[h.Name] = successors[text]
+		}
+	}
+	return nil
 }
 
 // labels are those that give a new node the layout.

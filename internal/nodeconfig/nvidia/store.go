@@ -3,6 +3,7 @@ package nvidia
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,17 +26,14 @@ const (
 	// userAnnotation, with a partition's digest after it, names the entry that it needs even while it has no node.
 	// A space and the partition's token follow the name.
 	userAnnotation = workload.Domain + "partition-"
+	// nodesOnly, and a digest, follow the partition's digest for an entry that it needs only until its nodes name it.
+	nodesOnly = "."
 )
 
-const stockMIGConfigMap = "default-mig-parted-config"
+// storeUser is the two parts of a userAnnotation that tell the partition.
+type storeUser struct{ id, token string }
 
-// origin is how things were before this provider made a ConfigMap.
-type origin struct {
-	// Reference is what the ClusterPolicy named.
-	Reference string `json:"reference"`
-	// Seeded holds the entries that the ConfigMap started with, each with the digest of its key's content.
-	Seeded map[string]string `json:"seeded"`
-}
+const stockMIGConfigMap = "default-mig-parted-config"
 
 // store is the one ConfigMap from which a daemon reads its named configurations. We add to the
 // one that the ClusterPolicy names. If it names none we make one, and withdraw it after its last use.
@@ -153,7 +151,9 @@ func seedPlugin(_ context.Context, _ *Operator, p *clusterPolicy, nodes map[stri
 }
 
 // define has add put an entry into the store for a partition. It reports whether running daemons have yet to see it.
-func (o *Operator) define(ctx context.Context, st store, partition Target, name string, add func(data map[string]string) error) (changed bool, err error) {
+func (o *Operator) define(
+	ctx context.Context, st store, user storeUser, name string, add func(data map[string]string) error,
+) (changed bool, err error) {
 	o.editing.Lock()
 	defer o.editing.Unlock()
 	p, err := o.managingPolicy(ctx)
@@ -169,14 +169,14 @@ func (o *Operator) define(ctx context.Context, st store, partition Target, name 
 	}
 	_, err = o.configMaps.Edit(ctx, p.Status.Namespace, target, func(configMap *corev1.ConfigMap) error {
 		if ours {
-			metav1.SetMetaDataAnnotation(&configMap.ObjectMeta, userAnnotation+partition.id(), name+" "+partition.Token)
+			metav1.SetMetaDataAnnotation(&configMap.ObjectMeta, userAnnotation+user.id, name+" "+user.token)
 		}
 		before := configMap.Data
 		configMap.Data = map[string]string{}
 		maps.Copy(configMap.Data, before)
 		err := add(configMap.Data)
 		changed = !maps.Equal(before, configMap.Data)
-		return err
+		return errors.Join(err, noteOwnEdit(configMap, before))
 	})
 	if err != nil {
 		return false, fmt.Errorf("adding %s to ConfigMap %s/%s: %w", name, p.Status.Namespace, target, err)
@@ -199,7 +199,7 @@ func (o *Operator) createStore(ctx context.Context, st store, p *clusterPolicy) 
 	if configMap.Data, err = st.seed(ctx, o, p, nodes); err != nil {
 		return err
 	}
-	was := origin{Seeded: map[string]string{}}
+	was := origin{Seeded: map[string]string{}, Layouts: layoutDigests(configMap.Data)}
 	for _, name := range st.names(configMap.Data) {
 		was.Seeded[name] = digest(configMap.Data[name])
 	}
@@ -260,7 +260,8 @@ func (o *Operator) prune(ctx context.Context, st store, isDone func(id, token st
 			return !slices.Contains(unused, name) && was.Seeded[name] != digest(configMap.Data[name]) && !st.stock(name)
 		}
 		// The entries stay until the daemons have let go: an empty ConfigMap stops the plugin.
-		if withdraw = nil; made && !slices.ContainsFunc(st.names(configMap.Data), needed) {
+		withdraw = nil
+		if made && !was.editedMIG(configMap.Data) && !slices.ContainsFunc(st.names(configMap.Data), needed) {
 			withdraw = &was
 			return nil
 		}
