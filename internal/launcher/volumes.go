@@ -15,18 +15,21 @@ import (
 // volumesMaxAge is short because another resource of the same apply may make a claim.
 const volumesMaxAge = 10 * time.Second
 
-// Volumes finds out which nodes can reach a disk. Its requests do not grow with the number of disks.
+// Volumes finds out which nodes can reach a disk, and what uses it. Its requests do not grow with the number of disks.
 type Volumes struct {
 	client *kube.Client
 	// bound maps, for each namespace, a claim to its volume.
 	bound    kube.Memos[string, map[string]string]
 	affinity kube.Memo[map[string]*corev1.NodeSelector]
+	// users holds, for each namespace, what lists each claim.
+	users kube.Memos[string, map[string][]user]
 }
 
 // NewVolumes makes no request yet.
 func NewVolumes(client *kube.Client) *Volumes {
 	v := &Volumes{client: client}
 	v.bound.MaxAge, v.affinity.MaxAge = volumesMaxAge, volumesMaxAge
+	v.users.MaxAge = UsersMaxAge
 	return v
 }
 
@@ -69,13 +72,6 @@ func mapOf[V any](pairs []pair[V], err error) (map[string]V, error) {
 		result[p.key] = p.value
 	}
 	return result, err
-}
-
-// Lacks reports whether the namespace is known to have no such claim.
-func (v *Volumes) Lacks(ctx context.Context, namespace, claim string) bool {
-	bound, err := v.claimsIn(ctx, namespace)
-	_, found := bound[claim]
-	return err == nil && !found
 }
 
 func (v *Volumes) claimsIn(ctx context.Context, namespace string) (map[string]string, error) {

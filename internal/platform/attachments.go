@@ -14,9 +14,6 @@ import (
 // disksAnnotation, on a VM, holds what its list of disks has no field for. It is a stored format.
 const disksAnnotation = workload.Domain + "disks"
 
-// bootKey ends the name of a boot disk that we make.
-const bootKey = "boot"
-
 // Attachment is an entry in a VM's list of disks.
 type Attachment struct {
 	// Disk names the disk's object.
@@ -42,6 +39,8 @@ func (list Attachments) Recall(object metav1.Object) Attachments {
 	for i := range list {
 		a := &list[i]
 		a.Existing = notes[a.Disk].Existing && !a.Tied
+		// A data disk that was added to a VM without disks comes first, where a boot disk would.
+		a.Boot = a.Boot && notes[a.Disk].Key == ""
 		if !a.Boot {
 			a.Key = cmp.Or(notes[a.Disk].Key, a.Disk)
 		}
@@ -64,18 +63,24 @@ func DiskName(vm, key string) string { return vm + "-" + key }
 
 // NewAttachments is the list of a VM that is yet to be made.
 func NewAttachments(vm workload.VM) Attachments {
-	boot := Attachment{Disk: cmp.Or(vm.BootDisk.PVC, DiskName(vm.Name, bootKey)), Boot: true, Existing: vm.BootDisk.PVC != ""}
-	boot.Tied = !boot.Existing
+	boot := Attachment{Disk: cmp.Or(vm.BootDisk.PVC, vm.BootDisk.Name, DiskName(vm.Name, workload.BootKey)), Boot: true}
+	boot.Existing = vm.BootDisk.PVC != ""
+	boot.Tied = !boot.Existing && !vm.BootDisk.Keep
 	return Attachments{boot}.Changed(workload.VM{}, vm)
 }
 
-// Changed returns the list once data_disks has changed. Disks that stay keep their order, and new ones follow.
+// Changed returns the list once the VM's disks have changed. Disks that stay keep their order, and new ones follow.
 func (list Attachments) Changed(before, after workload.VM) Attachments {
 	changed := slices.DeleteFunc(slices.Clone(list), func(a Attachment) bool {
 		_, had := before.DataDisks[a.Key]
 		_, has := after.DataDisks[a.Key]
 		return !a.Boot && had && !has
 	})
+	for i, a := range changed {
+		if a.Boot && !a.Existing && before.BootDisk.Keep != after.BootDisk.Keep {
+			changed[i].Tied = !after.BootDisk.Keep
+		}
+	}
 	for _, key := range slices.Sorted(maps.Keys(after.DataDisks)) {
 		disk := after.DataDisks[key]
 		a := Attachment{
@@ -108,12 +113,21 @@ func (a Attachment) Attribute() string {
 	return "data_disks." + a.Key
 }
 
+// key is that in VM.Volumes.
+func (a Attachment) key() string {
+	if a.Boot {
+		return workload.BootKey
+	}
+	return a.Key
+}
+
 // wanted returns the disk as the VM describes it, unless that is only by name.
 func (a Attachment) wanted(vm workload.VM) (disk Disk, managed bool) {
 	disk.ObjectMeta = metav1.ObjectMeta{Namespace: vm.Namespace, Name: a.Disk}
 	Mark(&disk.ObjectMeta, vm)
 	if boot := vm.BootDisk; a.Boot {
-		disk.Source, disk.Size, disk.StorageClass, disk.DeleteWithVM = boot.BootSource, boot.Size, boot.StorageClass, true
+		disk.Source, disk.Size, disk.StorageClass, disk.DeleteWithVM = boot.BootSource, boot.Size, boot.StorageClass, !boot.Keep
+		MarkKept(&disk, boot.Keep)
 		return disk, boot.PVC == ""
 	}
 	data, found := vm.DataDisks[a.Key]

@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -38,7 +38,7 @@ type DiskStore interface {
 	// MayOwn is false if there is no disk of that name with our labels. In a plan that costs no request.
 	MayOwn(ctx context.Context, namespace, name string) (bool, error)
 	Create(ctx context.Context, disk Disk) error
-	// Change gives a disk that Find returned the labels, size and lifetime of to.
+	// Change gives a disk that Find returned our labels and the size and lifetime of to.
 	Change(ctx context.Context, disk, to Disk) error
 	// Delete removes a disk that Find returned. With an Observer it waits until the name is free.
 	Delete(ctx context.Context, disk Disk, observe workload.Observer) error
@@ -47,14 +47,19 @@ type DiskStore interface {
 // Disks looks after the disks of VMs. They are made before the VM, and a VM
 // takes up those that carry its labels, so that no retry loses or doubles one.
 type Disks struct {
-	Store DiskStore
-	// Kind names the disks' kind in messages.
-	Kind string
+	Store  DiskStore
+	Client *kube.Client
+	// Resource is the disks' kind.
+	Resource kube.Resource
+	// VolumePrefix comes before a disk's name in that of its PVC.
+	VolumePrefix string
+	// Users is the platform's DiskUsers.
+	Users func(ctx context.Context, vm workload.Ref) (map[string][]string, error)
 	// Fixed says why a disk cannot grow, on a platform where it cannot.
 	Fixed string
 }
 
-// Read fills in the VM's disks. One that is neither ours nor tied to the VM is only named, and so never deleted.
+// Read fills in the VM's disks, after its Status. One that is neither ours nor tied to the VM is only named, and so never deleted.
 func (d Disks) Read(ctx context.Context, vm *workload.VM, attached Attachments) error {
 	for _, a := range attached {
 		var disk Disk
@@ -66,25 +71,40 @@ func (d Disks) Read(ctx context.Context, vm *workload.VM, attached Attachments) 
 			}
 		}
 		own := found && (a.Tied || disk.Labels[workload.VMLabel] == vm.Name)
-		data := workload.DataDisk{PVC: a.Disk, ReadOnly: a.ReadOnly}
-		switch {
-		case a.Boot && own:
-			vm.BootDisk = workload.BootDisk{BootSource: disk.Source, Size: disk.Size, StorageClass: disk.StorageClass}
-			continue
-		case a.Boot:
-			vm.BootDisk.PVC = a.Disk
-			continue
-		case own:
-			data = workload.DataDisk{Size: disk.Size, StorageClass: disk.StorageClass, ReadOnly: a.ReadOnly, DeleteWithVM: a.Tied || disk.DeleteWithVM}
-		case !found && !a.Existing && a.Disk == DiskName(vm.Name, a.Key):
-			continue // A disk of ours has been deleted, and the next apply makes it again.
+		deleted := !found && !a.Existing && strings.HasPrefix(a.Disk, DiskName(vm.Name, a.key()))
+		if (deleted && d.isHeld(ctx, *vm, a)) || (own && disk.DeletionTimestamp != nil && vm.Status.Instance != "") {
+			vm.Status.DeletedDisks = append(vm.Status.DeletedDisks, a.key())
+		} else if deleted && !a.Boot {
+			continue // The next apply makes it again.
 		}
-		if vm.DataDisks == nil {
-			vm.DataDisks = map[string]workload.DataDisk{}
-		}
-		vm.DataDisks[a.Key] = data
+		vm.Volumes = workload.SyncKeys(vm.Volumes, nil, map[string]string{a.key(): d.VolumePrefix + a.Disk})
+		describe(vm, a, disk, own)
 	}
 	return nil
+}
+
+// isHeld reports whether the guest still has the PVC of a disk that has been deleted.
+func (d Disks) isHeld(ctx context.Context, vm workload.VM, a Attachment) bool {
+	return vm.Status.Instance != "" && d.Client.Lookup(ctx, kube.VolumeClaims, vm.Namespace, d.VolumePrefix+a.Disk) != kube.Absent
+}
+
+func describe(vm *workload.VM, a Attachment, disk Disk, own bool) {
+	deleteWithVM := (a.Tied || disk.DeleteWithVM) && !IsKept(&disk)
+	data := workload.DataDisk{PVC: a.Disk, ReadOnly: a.ReadOnly}
+	switch {
+	case a.Boot && own:
+		vm.BootDisk = workload.BootDisk{BootSource: disk.Source, Size: disk.Size, StorageClass: disk.StorageClass, Keep: !deleteWithVM}
+		return
+	case a.Boot:
+		vm.BootDisk.PVC = a.Disk
+		return
+	case own:
+		data = workload.DataDisk{Size: disk.Size, StorageClass: disk.StorageClass, ReadOnly: a.ReadOnly, DeleteWithVM: deleteWithVM}
+	}
+	if vm.DataDisks == nil {
+		vm.DataDisks = map[string]workload.DataDisk{}
+	}
+	vm.DataDisks[a.Key] = data
 }
 
 // step is what a change does to one disk that we manage.
@@ -106,11 +126,11 @@ func (d Disks) steps(ctx context.Context, before, after workload.VM, was, will, 
 		if s.wanted, managed = a.wanted(after); !managed {
 			continue
 		}
-		if a.Key == bootKey && a.Disk == DiskName(after.Name, bootKey) {
-			return nil, workload.Invalid(a.Attribute(), "%s %s is the name of the boot disk. Choose another name.", d.Kind, a.Disk)
+		if !a.Boot && slices.ContainsFunc(will, func(other Attachment) bool { return other.Boot && other.Disk == a.Disk }) {
+			return nil, workload.Invalid(a.Attribute(), "%s %s is the name of the boot disk. Choose another name.", d.Resource.Kind, a.Disk)
 		}
 		if strings.Contains(s.wanted.CloneOf(), "/") {
-			return nil, workload.Invalid("boot_disk.clone_pvc", "only a %s of the VM's own namespace can be cloned, and %q is in another.", d.Kind, s.wanted.CloneOf())
+			return nil, workload.Invalid("boot_disk.clone_pvc", "only a %s of the VM's own namespace can be cloned, and %q is in another.", d.Resource.Kind, s.wanted.CloneOf())
 		}
 		live, found, err := d.find(ctx, after.Namespace, a.Disk, was.Has(a.Disk))
 		if err != nil {
@@ -119,7 +139,7 @@ func (d Disks) steps(ctx context.Context, before, after workload.VM, was, will, 
 		_, wasManaged := a.wanted(before)
 		if found && !replacing.takes(live) {
 			s.live, s.returns = &live, !was.Has(a.Disk) || !wasManaged
-			errs = append(errs, d.check(s, after))
+			errs = append(errs, d.check(s, after), d.checkUnshared(ctx, s, after))
 		}
 		steps = append(steps, s)
 	}
@@ -141,7 +161,7 @@ func (d Disks) find(ctx context.Context, namespace, name string, attached bool) 
 func (list Attachments) takes(disk Disk) bool {
 	for _, a := range list {
 		if a.Disk == disk.Name {
-			return !a.Existing && (a.Tied || disk.DeleteWithVM)
+			return !a.Existing && (a.Tied || disk.DeleteWithVM) && !IsKept(&disk)
 		}
 	}
 	return false
@@ -151,16 +171,28 @@ func (d Disks) check(s step, vm workload.VM) error {
 	live, wanted := s.live, s.wanted
 	switch {
 	case s.returns && !BelongsTo(live, vm):
-		return Taken(d.Kind, vm, live.Name)
+		return Taken(d.Resource.Kind, vm, live.Name)
 	case s.returns && live.DeletionTimestamp != nil:
-		return fmt.Errorf("%s %s/%s is still being deleted. Apply again once it is gone", d.Kind, vm.Namespace, live.Name)
+		return fmt.Errorf("%s %s/%s is still being deleted. Apply again once it is gone", d.Resource.Kind, vm.Namespace, live.Name)
 	case s.returns && (live.Source != wanted.Source || cmp.Or(wanted.StorageClass, live.StorageClass) != live.StorageClass):
 		return workload.Invalid(s.Attribute(), "an earlier VM of this name left %s %s, which has another source or class. Delete it, or use it as it is with pvc = %[2]q.",
-			d.Kind, live.Name)
+			d.Resource.Kind, live.Name)
 	case d.Fixed != "" && wanted.Size.Cmp(live.Size) > 0:
 		return workload.Invalid(s.Attribute()+".size", "the disk is %s and cannot grow to %s: %s.", &live.Size, &wanted.Size, d.Fixed)
 	}
 	return workload.CheckGrowth(s.Attribute()+".size", live.Size, wanted.Size)
+}
+
+// checkUnshared keeps a disk from coming back to a VM while another uses it.
+func (d Disks) checkUnshared(ctx context.Context, s step, vm workload.VM) error {
+	if !s.returns || !BelongsTo(s.live, vm) {
+		return nil
+	}
+	users, err := d.Users(ctx, vm.Ref)
+	if others := users[d.VolumePrefix+s.Disk]; len(others) > 0 {
+		return Shared(s.Attribute(), s.Disk, others)
+	}
+	return err
 }
 
 // Plan refuses what Prepare would, and says which disks come back. For a new
@@ -193,75 +225,8 @@ func (d Disks) Prepare(ctx context.Context, before, after workload.VM, was, will
 			err = d.Store.Change(ctx, *s.live, s.wanted)
 		}
 		if err != nil {
-			return made, fmt.Errorf("writing %s %s: %w", d.Kind, s.Disk, err)
+			return made, fmt.Errorf("writing %s %s: %w", d.Resource.Kind, s.Disk, err)
 		}
 	}
 	return made, nil
-}
-
-// Refused reports whether a failed create is known to have made nothing, and the name to be nobody's.
-func Refused(err error) bool {
-	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
-}
-
-// Abandon deletes the disks that Prepare made for a VM that the server then
-// refused. After any other failure a VM may be using them, and they stay for the next apply.
-func (d Disks) Abandon(ctx context.Context, vm workload.VM, made Attachments, cause error) error {
-	if !Refused(cause) {
-		return cause
-	}
-	errs := []error{cause}
-	for _, a := range made {
-		a.Tied = false // There is no VM to be tied to.
-		errs = append(errs, d.remove(ctx, vm, a, nil))
-	}
-	return errors.Join(errs...)
-}
-
-// Retire deletes the disks that leave the VM and were to go with it. will is nil once the VM is deleted.
-func (d Disks) Retire(ctx context.Context, vm workload.VM, was, will Attachments, observe workload.Observer) error {
-	var errs []error
-	for _, a := range was {
-		if disk, managed := a.wanted(vm); managed && disk.DeleteWithVM && !a.Existing && !will.Has(a.Disk) {
-			errs = append(errs, d.remove(ctx, vm, a, observe))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func (d Disks) remove(ctx context.Context, vm workload.VM, a Attachment, observe workload.Observer) error {
-	disk, found, err := d.Store.Find(ctx, vm.Namespace, a.Disk)
-	if found && (a.Tied || BelongsTo(&disk, vm)) {
-		err = d.Store.Delete(ctx, disk, observe)
-	}
-	if err != nil {
-		return fmt.Errorf("deleting %s %s: %w", d.Kind, a.Disk, err)
-	}
-	return nil
-}
-
-// Strays returns the disks that were to go with a VM that is gone, by its word and by their own, and are still there.
-func (d Disks) Strays(ctx context.Context, vm workload.VM) (strays Attachments, err error) {
-	for _, a := range Leftovers(vm) {
-		if wanted, managed := a.wanted(vm); !managed || !wanted.DeleteWithVM {
-			continue
-		}
-		disk, found, err := d.Store.Find(ctx, vm.Namespace, a.Disk)
-		if err != nil {
-			return nil, err
-		}
-		if found && BelongsTo(&disk, vm) && disk.DeleteWithVM {
-			strays = append(strays, a)
-		}
-	}
-	return strays, nil
-}
-
-// Leftovers is the list of a VM whose object is gone. Only our labels then vouch for a disk.
-func Leftovers(vm workload.VM) Attachments {
-	list := NewAttachments(vm)
-	for i := range list {
-		list[i].Tied = false
-	}
-	return list
 }

@@ -149,7 +149,7 @@ func (l *lifecycle[M]) apply(
 		// What the plan promised stands, and the next refresh shows where the cluster disagrees.
 		state.Raw = unknownToNull(fillUnknown(plan.Raw, encodeModel(ctx, *state, a.model, a.diags)))
 		l.setIdentity(ctx, identity, a.model)
-		l.recordApply(ctx, a, plan)
+		l.recordApply(ctx, a, *state)
 	}
 	report(a.diags, fmt.Sprintf("Cannot %s %s %s", verb, l.typeName(), l.importID(a.model)), a.raw, err)
 }

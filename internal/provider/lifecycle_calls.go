@@ -10,6 +10,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
+	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
+
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
@@ -127,6 +129,8 @@ type planCall[M any] struct {
 	deleted []string
 	lines   writtenLines
 
+	// like has the resource's schema.
+	like tfsdk.State
 	// writtenRaw is the configuration before replaceIfChanged has assumed anything of it.
 	writtenRaw, priorRaw, planRaw tftypes.Value
 	overlay                       planOverlay

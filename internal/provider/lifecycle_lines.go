@@ -57,6 +57,11 @@ func (c configuration) writtenAmong(attributes map[string]schema.Attribute) (wri
 	return written
 }
 
+func attributesOf(like tfsdk.State) map[string]schema.Attribute {
+	resourceSchema, _ := like.Schema.(schema.Schema)
+	return resourceSchema.Attributes
+}
+
 func hasComputed(attributes map[string]schema.Attribute) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(attributes)), schema.Attribute.IsComputed)
 }
@@ -75,18 +80,32 @@ func (p *planCall[M]) undoDeletedLines(kept []string) {
 	}
 }
 
-func (l *lifecycle[M]) recordApply(ctx context.Context, a *applyCall[M], plan tfsdk.Plan) {
+// takeDefaults gives the attributes whose lines have been deleted their values in the model of a new object.
+func (p *planCall[M]) takeDefaults(ctx context.Context, fresh *M) {
+	planned, defaults := encodeModel(ctx, p.like, p.model, p.diags), encodeModel(ctx, p.like, fresh, p.diags)
+	for _, attribute := range p.deleted {
+		// Without cpu and memory, for example, the default may be an instance_type.
+		for _, each := range append([]string{attribute}, alternatives[attribute]...) {
+			if !p.written(each) && valueAt(planned, each).IsNull() {
+				planned = withValueAt(planned, each, valueAt(defaults, each))
+			}
+		}
+	}
+	*p.model = *decodeModel[M](ctx, p.like, planned, p.diags)
+}
+
+func (l *lifecycle[M]) recordApply(ctx context.Context, a *applyCall[M], like tfsdk.State) {
 	if a.prior != nil {
 		l.notesOf(a.prior, a.recallLines(ctx)).remove()
 	}
-	a.remember(ctx, writtenLinesKey, writtenLines{Attributes: a.writtenAmong(attributesOf(plan)), Token: rand.Text()})
+	a.remember(ctx, writtenLinesKey, writtenLines{Attributes: a.writtenAmong(attributesOf(like)), Token: rand.Text()})
 }
 
 // noteLines keeps the lines of a configuration that changes nothing. Terraform does not call
 // such a resource at apply, so they reach the state through a note that the next refresh reads.
-func (l *lifecycle[M]) noteLines(p *planCall[M], prior *M, plan tfsdk.Plan) {
-	written := configuration{p.writtenRaw}.writtenAmong(attributesOf(plan))
-	if !slices.Equal(written, p.lines.Attributes) && plan.Raw.Equal(p.priorRaw) {
+func (l *lifecycle[M]) noteLines(p *planCall[M], prior *M, planned tftypes.Value) {
+	written := configuration{p.writtenRaw}.writtenAmong(attributesOf(p.like))
+	if !slices.Equal(written, p.lines.Attributes) && planned.Equal(p.priorRaw) {
 		l.notesOf(prior, p.lines).write(linesNote, written)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"reflect"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource"
-	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 )
@@ -28,7 +27,7 @@ func (l *lifecycle[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 	}
 	err := cmp.Or(l.session.connectErr, p.requireRead(ctx))
 	if err == nil {
-		err = l.plan(kube.WithCache(ctx), p, req.Plan)
+		err = l.plan(kube.WithCache(ctx), p)
 	}
 	if p.model != nil && (prior != nil || p.predecessor != nil) {
 		reportWithAdvice(&resp.Diagnostics, "Cannot plan "+l.typeName(), req.Config.Raw, err, destroyAdvice)
@@ -47,13 +46,14 @@ func (l *lifecycle[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 		resp.Plan.Raw = p.overlay.apply("", p.planRaw, req.Config.Raw, unknownToNull(p.planRaw))
 	}
 	if prior != nil {
-		l.noteLines(p, prior, resp.Plan)
+		l.noteLines(p, prior, resp.Plan.Raw)
 	}
 }
 
 func (l *lifecycle[M]) newPlanCall(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) *planCall[M] {
 	p := &planCall[M]{
 		call:       call{l.session, configuration{req.Config.Raw}, &resp.Diagnostics, resp.Private},
+		like:       req.State,
 		writtenRaw: req.Config.Raw,
 		priorRaw:   req.State.Raw,
 		planRaw:    req.Plan.Raw,
@@ -73,7 +73,7 @@ func (l *lifecycle[M]) newPlanCall(ctx context.Context, req resource.ModifyPlanR
 }
 
 // plan asks the kind, and holds every kind to the same rules for a replacement.
-func (l *lifecycle[M]) plan(ctx context.Context, p *planCall[M], proposed tfsdk.Plan) error {
+func (l *lifecycle[M]) plan(ctx context.Context, p *planCall[M]) error {
 	switch {
 	case p.model == nil:
 		// A delete that failed has left the plan of that time in the private state.
@@ -94,5 +94,5 @@ func (l *lifecycle[M]) plan(ctx context.Context, p *planCall[M], proposed tfsdk.
 	if err := cmp.Or(l.refuseLateReplacement(p, old), err); err != nil {
 		return err
 	}
-	return l.planNew(ctx, l.successorCall(ctx, p, old, proposed))
+	return l.planNew(ctx, p.successorCall(ctx, old))
 }

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
-	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
@@ -23,8 +21,6 @@ import (
 type predecessor[M any] struct {
 	model *M
 	lines writtenLines
-	// causes are the attributes whose change needs the replacement. They are known only in its first call.
-	causes []string
 }
 
 // successorKey holds a successorRecord. The private state of a plan reaches the Delete of the object that it replaces.
@@ -103,26 +99,22 @@ func (l *lifecycle[M]) findPredecessor(ctx context.Context, p *planCall[M]) *pre
 }
 
 // successorCall is the call for the new object, as Terraform will make it.
-func (l *lifecycle[M]) successorCall(ctx context.Context, first *planCall[M], old *predecessor[M], proposed tfsdk.Plan) *planCall[M] {
-	attributes := attributesOf(proposed)
-	planned := mapChildren(first.writtenRaw, func(name string, value tftypes.Value) tftypes.Value {
+func (p *planCall[M]) successorCall(ctx context.Context, old *predecessor[M]) *planCall[M] {
+	attributes := attributesOf(p.like)
+	planned := mapChildren(p.writtenRaw, func(name string, value tftypes.Value) tftypes.Value {
 		if value.IsNull() {
 			return tftypes.NewValue(value.Type(), defaultOf(ctx, attributes[name]))
 		}
 		return value
 	})
 	return &planCall[M]{
-		call:        call{l.session, configuration{first.writtenRaw}, first.diags, first.private},
-		model:       decodeModel[M](ctx, tfsdk.State{Schema: proposed.Schema}, planned, first.diags),
-		predecessor: &predecessor[M]{model: old.model, lines: old.lines, causes: first.causes},
+		call:        call{p.session, configuration{p.writtenRaw}, p.diags, p.private},
+		like:        p.like,
+		model:       decodeModel[M](ctx, p.like, planned, p.diags),
+		predecessor: old,
 		priorRaw:    nullOf(planned),
 		planRaw:     planned,
 	}
-}
-
-func attributesOf(plan tfsdk.Plan) map[string]schema.Attribute {
-	resourceSchema, _ := plan.Schema.(schema.Schema)
-	return resourceSchema.Attributes
 }
 
 // planNew plans an object that does not exist yet.
@@ -200,6 +192,20 @@ func (p *planCall[M]) checkNewName(ctx context.Context, kind kube.Resource, ref 
 	}
 	p.checkNamespace(ctx, ref)
 	p.nameTaken = p.client.Lookup(ctx, kind, ref.Namespace, ref.Name) == kube.Present
+}
+
+// unnamedAmong returns those of the attributes that the predecessor has a value for, and that no configuration has set.
+func (p *planCall[M]) unnamedAmong(ctx context.Context, attributes []string) []string {
+	old := configuration{encodeModel(ctx, p.like, p.predecessor.model, p.diags)}
+	return slices.DeleteFunc(without(attributes, p.predecessor.lines.Attributes), func(attribute string) bool {
+		return p.written(attribute) || !old.given(attribute) || slices.ContainsFunc(alternatives[attribute], p.written)
+	})
+}
+
+// alternatives lists, for an attribute, those that take its place.
+var alternatives = map[string][]string{
+	"instance_type": {"cpu", "memory"}, "cpu": {"instance_type"}, "memory": {"instance_type"},
+	"replicas": {"autoscaling"}, "autoscaling": {"replicas"}, "cloud_init": {"cloud_init_wo"},
 }
 
 // refuseDropping refuses a replacement that would lose settings which the configuration never named.

@@ -45,9 +45,13 @@ func (c *call) storedPool(ctx context.Context, state *nodePoolModel) workload.Po
 }
 
 func (nodePool) describe() description {
-	return description{name: "node_pool", timeout: poolTimeout, identity: []identityPart{
-		{"namespace", "The namespace of the cluster's object."}, {"cluster", "The cluster's name."}, {"name", "The pool's name."},
-	}}
+	return description{
+		name: "node_pool", timeout: poolTimeout,
+		identity: []identityPart{
+			{"namespace", "The namespace of the cluster's object."}, {"cluster", "The cluster's name."}, {"name", "The pool's name."},
+		},
+		keptWhenDeleted: []string{"platform"}, secrets: []string{"disk.image", "hypershift.release_image"},
+	}
 }
 
 func (nodePool) identify(m *nodePoolModel) []string { return poolIdentity(m.ref()) }

@@ -37,14 +37,11 @@ type poolPlanner struct {
 }
 
 func (nodePool) plan(ctx context.Context, p *planCall[nodePoolModel]) error {
-	if err := refuseBlindReplacement(p); err != nil {
-		return err
-	}
-	// A replacement is planned twice, and the second call is that of a create.
 	if p.model == nil || len(p.replaceIfChanged(poolKeyAttributes...)) > 0 {
-		// A pool whose connection has left the provider block must still be able to go.
-		hosts, _ := p.hostsOf(p.prior)
-		return p.checkPoolCapacity(ctx, hosts, capacity.Change{Prior: p.prior.ref().ID(), Action: capacity.Destroy})
+		return planPoolEnd(ctx, p)
+	}
+	if err := p.claimName(ctx, "pool "+p.model.ref().String()); err != nil {
+		return err
 	}
 	if p.hasOnlyRemains(ctx) {
 		p.remake()
@@ -62,8 +59,14 @@ func (nodePool) plan(ctx context.Context, p *planCall[nodePoolModel]) error {
 	if p.prior != nil {
 		planner.change.Prior = p.prior.ref().ID()
 	}
+	if err := planner.planDefaults(ctx); err != nil {
+		return err
+	}
 	planner.fillModel()
 	if err := planner.judge(ctx, hosts); err != nil {
+		return err
+	}
+	if err := planner.checkNewPool(ctx); err != nil {
 		return err
 	}
 	return p.checkPoolCapacity(ctx, hosts, planner.change)
@@ -78,17 +81,29 @@ func (c *call) checkPoolCapacity(ctx context.Context, hosts *cluster, change cap
 	return c.checkCapacity(ctx, hosts, change)
 }
 
-// refuseBlindReplacement guards against a harmless update of the resource that
-// names the cluster: Terraform would destroy the pool before it learnt that the name is the same.
-func refuseBlindReplacement(p *planCall[nodePoolModel]) error {
-	unknown := p.unknownAmong(poolKeyAttributes...)
-	if p.prior == nil || p.model == nil || len(unknown) == 0 || p.text("update_policy") == poolPolicyRoll {
+// planDefaults fills in what a new pool would get in place of the lines that have been deleted.
+func (p *poolPlanner) planDefaults(ctx context.Context) error {
+	if len(p.deleted) == 0 {
 		return nil
 	}
-	return &problem{summaryReplacesNodes, fmt.Sprintf(
-		"The %s of %s will not be known until apply, so Terraform would destroy the pool and make it again, even if nothing turned out to differ. "+
-			"Refer to a value that is known at plan, or apply the other change first with -target, or set update_policy = \"roll\" to allow this.",
-		strings.Join(unknown, " and "), p.prior.ref())}
+	if p.offline || !p.raw.IsFullyKnown() {
+		p.knownAfterApply(p.deleted...)
+		return nil
+	}
+	platform, err := p.requirePoolPlatform(ctx, p.model)
+	if err != nil {
+		return err
+	}
+	defaults, err := platform.PoolDefaults(ctx, p.model.pool())
+	if err != nil {
+		return err
+	}
+	// The size is left to fillModel.
+	fresh := *p.model
+	fresh.refresh(platform.Name(), defaults)
+	fresh.Replicas, fresh.Autoscaling = p.model.Replicas, p.model.Autoscaling
+	p.takeDefaults(ctx, &fresh)
+	return nil
 }
 
 // fillModel plans what follows from the configuration alone.
@@ -97,11 +112,11 @@ func (p *poolPlanner) fillModel() {
 	p.exclusive([]string{"replicas"}, []string{"autoscaling"}, func() { m.Autoscaling = nil })
 	p.exclusive([]string{"autoscaling"}, []string{"replicas"}, func() { m.Replicas = types.Int64Null() })
 	p.planSize(&m.InstanceType, &m.CPU, &m.Memory)
-	if p.prior == nil && !p.written("replicas") && !p.written("autoscaling") {
+	if m.Replicas.IsNull() && m.Autoscaling == nil && !p.written("replicas") && !p.written("autoscaling") {
 		m.Replicas = types.Int64Value(1)
 		p.settle("autoscaling")
 	}
-	if p.prior != nil && !p.prior.InstanceType.IsNull() && m.InstanceType.IsNull() {
+	if p.prior != nil && !p.prior.InstanceType.IsNull() && m.InstanceType.IsNull() && (m.CPU.IsNull() || m.Memory.IsNull()) {
 		p.knownAfterApply("cpu", "memory")
 	}
 }
@@ -136,7 +151,7 @@ func (p *poolPlanner) judge(ctx context.Context, hosts *cluster) error {
 	if p.model.GuestNodeSelector = plan.GuestSelector; len(p.unknownAmong("cozystack.roles")) > 0 {
 		p.knownAfterApply("guest_node_selector")
 	}
-	if err := p.checkPolicy(plan.Replacing); err != nil {
+	if err := checkPolicy(p.planCall, after.PoolRef, plan.Replacing); err != nil {
 		return err
 	}
 	p.notify(plan.Notices...)
@@ -206,14 +221,19 @@ func (p *poolPlanner) checkSettingsOf(name string) error {
 	return nil
 }
 
-// checkPolicy leaves a policy that is not known yet to apply, which plans again before it writes.
-func (p *poolPlanner) checkPolicy(replacing workload.Changes) error {
-	if len(replacing) == 0 || p.text("update_policy") == poolPolicyRoll || len(p.unknownAmong("update_policy")) > 0 {
+// checkPolicy refuses or announces a change that replaces a pool's nodes. A policy that is not known yet is left to apply.
+func checkPolicy(p *planCall[nodePoolModel], pool workload.PoolRef, replacing []string) error {
+	changed := strings.Join(replacing, ", ")
+	switch {
+	case len(replacing) == 0:
+		return nil
+	case p.text("update_policy") == poolPolicyRoll || len(p.unknownAmong("update_policy")) > 0:
+		p.warn(fmt.Sprintf("Nodes of pool %s will be replaced", pool), fmt.Sprintf("The change to %s drains every node, and replaces or restarts it.", changed))
 		return nil
 	}
 	return &problem{summaryReplacesNodes, fmt.Sprintf(
 		"The change to %s would drain every node of %s and replace or restart it, and update_policy is \"refuse\". "+
-			"Set update_policy = \"roll\" to allow that, or undo the change.", strings.Join(replacing, ", "), p.model.ref())}
+			"Set update_policy = \"roll\" to allow that, or undo the change.", changed, pool)}
 }
 
 // poolStep is a create or an update, with the platform's view of it. before is nil for a create.

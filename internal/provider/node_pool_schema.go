@@ -24,7 +24,7 @@ const (
 	poolPolicyRefuse = "refuse"
 	poolPolicyRoll   = "roll"
 
-	replacesPool        = " A change destroys the pool and makes another."
+	replacesPool        = " A change destroys the pool and makes another, as `update_policy` allows."
 	replacesNodes       = " A change replaces the nodes, as `update_policy` allows."
 	declaredOnOpenStack = " On OpenStack it only declares what the flavor has, for the autoscaler. Elsewhere a change replaces the nodes, as `update_policy` allows."
 	keepsNodes          = " A change replaces no node."
@@ -34,7 +34,8 @@ func (nodePool) schema(ctx context.Context) schema.Schema {
 	return schema.Schema{
 		MarkdownDescription: "A pool of GPU worker nodes for a guest cluster on HyperShift, Cozystack or Cluster API. The provider connects to the management cluster. " +
 			"Plan refuses a pool that the hosts cannot run, and a rollout that would never finish. " +
-			"An attribute that is unset takes the platform's default at create, and afterwards keeps its live value; write `{}`, `[]` or `\"\"` to clear one.",
+			"An attribute that was never set takes the platform's default at create, and afterwards keeps its live value. " +
+			"Deleting a line returns its attribute to what a new pool would get, as `update_policy` allows.",
 		Attributes: map[string]schema.Attribute{
 			"name":      requiredString("The pool's name, which on HyperShift and Cluster API is that of its object."+replacesPool, checkObjectName),
 			"namespace": requiredString("The namespace of the cluster's object."+replacesPool, checkName),

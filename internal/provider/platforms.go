@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
@@ -72,3 +73,16 @@ type noPlatformError struct{ tried string }
 func (e *noPlatformError) Error() string {
 	return "the cluster has none of these platforms: " + e.tried
 }
+
+// unconnectedVMPlatform is for the methods that make no request, which also work while offline.
+// It returns nil for a name that is no platform's.
+func unconnectedVMPlatform(name string) workload.VMPlatform {
+	for _, platform := range unconnectedVMPlatforms() {
+		if platform.Name() == name {
+			return platform
+		}
+	}
+	return nil
+}
+
+var unconnectedVMPlatforms = sync.OnceValue(func() []workload.VMPlatform { return platformsOf[workload.VMPlatform](newPlatforms(nil, nil)) })

@@ -41,7 +41,7 @@ type session struct {
 	claims claims
 	// refreshed and planned hold a *predecessor for each existing object, by lifecycle.key and by its claim token.
 	refreshed, planned sync.Map
-	// unconfirmed holds, by id, each workload.VM that this apply has made and has not seen running.
+	// unconfirmed holds, by id, an unconfirmedVM for each VM that this apply has made and has not seen running.
 	unconfirmed sync.Map
 }
 

@@ -27,8 +27,6 @@ const vmNotesKey = "vm"
 
 // vmNotes is a VM's private state.
 type vmNotes struct {
-	// Granted lists those of revocable that the configuration set at the last apply.
-	Granted []string `json:"granted,omitempty"`
 	// RestartPending and Stranded are as in workload.VMStatus, at the last refresh.
 	RestartPending bool `json:"restart_pending,omitempty"`
 	Stranded       bool `json:"stranded,omitempty"`
@@ -38,11 +36,14 @@ type vmNotes struct {
 	Imported bool `json:"imported,omitempty"`
 }
 
-// revocable attributes let people in, so deleting their line must not leave them in force.
-var revocable = []string{"external", "ssh_keys"}
+// vmKeptWhenDeleted are the attributes whose undoing would cost a disk or change the VM's power.
+var vmKeptWhenDeleted = append([]string{"running", "platform", "boot_disk.size", "boot_disk.storage_class"}, bootSources...)
 
 func (vmKind) describe() description {
-	return description{name: "virtual_machine", identity: namespacedIdentity, timeout: vmTimeout}
+	return description{
+		name: "virtual_machine", identity: namespacedIdentity, timeout: vmTimeout,
+		keptWhenDeleted: vmKeptWhenDeleted, secrets: []string{"boot_disk.image", "cloud_init", "cloud_init_wo"},
+	}
 }
 
 func (vmKind) identify(m *vmModel) []string {
@@ -115,13 +116,27 @@ func (vmKind) read(ctx context.Context, r *stateCall[vmModel]) error {
 	if r.recall(ctx, vmNotesKey, &notes); notes.WriteOnly {
 		live.CloudInit.UserData = ""
 	}
-	r.model.refresh(live, r.session)
+	r.model.refresh(live, platform, r.session)
+	r.warnOfTrouble(live)
 
 	if r.importing || notes.RestartPending != live.Status.RestartPending || notes.Stranded != live.Status.Stranded {
+		// The notes of version 0.1.0 hold its lines too, which must outlast this write.
+		r.remember(ctx, writtenLinesKey, r.recallLines(ctx))
 		notes.RestartPending, notes.Stranded, notes.Imported = live.Status.RestartPending, live.Status.Stranded, notes.Imported || r.importing
 		r.remember(ctx, vmNotesKey, notes)
 	}
 	return nil
+}
+
+// warnOfTrouble names the VM in each summary, as Terraform shows only one of the warnings that share a summary.
+func (c *call) warnOfTrouble(live workload.VM) {
+	c.notify(live.Status.Notices...)
+	if trouble := live.Status.Trouble; trouble != "" {
+		c.warn(fmt.Sprintf("VM %s needs attention", live.Ref), sentence(fmt.Sprintf("%s is not as the state describes it: %s", live.Ref, trouble)))
+	}
+	if deleted := live.Status.DeletedDisks; len(deleted) > 0 {
+		c.warn(fmt.Sprintf("A disk of VM %s was deleted outside Terraform", live.Ref), deletedDisksDetail(live, deleted))
+	}
 }
 
 func (vmKind) list(ctx context.Context, s *session, namespace string) (identities [][]string, err error) {

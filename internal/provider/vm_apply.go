@@ -2,9 +2,7 @@ package provider
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
@@ -49,8 +47,9 @@ func (vmKind) create(ctx context.Context, a *applyCall[vmModel]) error {
 		return err
 	}
 	commitVM(ctx, a, vmNotes{})
-	a.model.refresh(vm, a.session)
+	a.model.refresh(vm, platform, a.session)
 	if err != nil || !d.wait || found.deferred {
+		a.unconfirmed.Store(vm.String(), unconfirmedVM{platform, vm, found.deferred})
 		return err
 	}
 	err = d.awaitPower(ctx, &vm, "", nil)
@@ -79,6 +78,9 @@ func (vmKind) update(ctx context.Context, a *applyCall[vmModel]) error {
 		return err
 	}
 
+	if change.before, err = a.sparingUsed(ctx, a.prior, change, live.Volumes); err != nil {
+		return err
+	}
 	err = d.change(ctx, &change, power, func() { commitVM(ctx, a, notes) })
 	if !a.stored {
 		return err
@@ -90,6 +92,14 @@ func (vmKind) update(ctx context.Context, a *applyCall[vmModel]) error {
 func (d vmDriver) change(ctx context.Context, change *vmChange, power power, stored func()) (err error) {
 	update := workload.VMUpdate{Before: change.before, After: change.after, Restart: power == powerRestart}
 	id, oldNode := change.after.ID(), change.before.Status.Node
+	if err := change.checkDeletedDisks(change.before.Status, power); err != nil {
+		return err
+	}
+	if power == powerRestart && oldNode != "" {
+		if err := d.checkRestartable(ctx, change); err != nil {
+			return err
+		}
+	}
 	var found room
 	if power == powerStart || power == powerRestart {
 		if found, err = d.reserve(ctx, &change.before, change.after); err != nil {
@@ -120,6 +130,19 @@ func (d vmDriver) change(ctx context.Context, change *vmChange, power power, sto
 	}
 	if err = d.awaitPower(ctx, &change.after, ending, released); err == nil && power == powerStop {
 		d.placer.Release(id, oldNode)
+	}
+	return err
+}
+
+// checkRestartable keeps a running guest from being stopped for one that cannot start.
+func (d vmDriver) checkRestartable(ctx context.Context, change *vmChange) error {
+	obstacles, err := d.platform.Obstacles(kube.WithCache(ctx), change.before, change.after)
+	if len(obstacles) > 0 {
+		// The cache may be older than an object that this apply has made.
+		obstacles, err = d.platform.Obstacles(ctx, change.before, change.after)
+	}
+	if len(obstacles) > 0 {
+		return &problem{"VM could not start again", obstacles[0].Detail + " It was left running as it is."}
 	}
 	return err
 }
@@ -175,7 +198,7 @@ func (d vmDriver) refreshAfter(ctx context.Context, m *vmModel, waitErr error, l
 	}
 	// The work is done, so a failed read must not taint it; the next refresh makes up for it.
 	if _, live, err := d.readVM(ctx, m); err == nil {
-		m.refresh(live, d.session)
+		m.refresh(live, d.platform, d.session)
 	}
 	return nil
 }
@@ -183,29 +206,5 @@ func (d vmDriver) refreshAfter(ctx context.Context, m *vmModel, waitErr error, l
 // commitVM also renews the notes, for a configuration that is now in force.
 func commitVM(ctx context.Context, a *applyCall[vmModel], before vmNotes) {
 	a.commit()
-	a.remember(ctx, vmNotesKey, vmNotes{
-		Granted:   slices.DeleteFunc(slices.Clone(revocable), func(attribute string) bool { return !a.written(attribute) }),
-		WriteOnly: a.written("cloud_init_wo") || (before.WriteOnly && !a.written("cloud_init")),
-	})
-}
-
-func (vmKind) delete(ctx context.Context, d *stateCall[vmModel]) error {
-	if d.model.DeletionProtection.ValueBool() {
-		return protectedError(d.model)
-	}
-	defer d.releases.begin()()
-	platform, err := d.vmPlatform(ctx, d.model.Platform.ValueString())
-	if err != nil {
-		return err
-	}
-	vm := d.model.vm()
-	vm.Status.Node = d.model.Node.ValueString()
-	err = d.await(ctx, vm.String()+" to be deleted", func(observe workload.Observer) error { return platform.DeleteVM(ctx, vm, observe) })
-	if err != nil && !errors.Is(err, workload.ErrGone) && !errors.Is(err, workload.ErrReplaced) {
-		return err
-	}
-	d.placer.Release(vm.ID(), vm.Status.Node)
-	_, kept := disksByFate(vm)
-	d.noteKeptDisks(vm, kept)
-	return nil
+	a.remember(ctx, vmNotesKey, vmNotes{WriteOnly: a.written("cloud_init_wo") || (before.WriteOnly && !a.written("cloud_init"))})
 }

@@ -52,14 +52,15 @@ type vmModel struct {
 	CapacityCheck      types.String   `tfsdk:"capacity_check"`
 	Timeouts           timeouts.Value `tfsdk:"timeouts"`
 
-	ID              types.String `tfsdk:"id"`
-	UID             types.String `tfsdk:"uid"`
-	Owner           types.String `tfsdk:"owner"`
-	Status          types.String `tfsdk:"status"`
-	Node            types.String `tfsdk:"node"`
-	IPAddresses     []string     `tfsdk:"ip_addresses"`
-	ExternalAddress types.String `tfsdk:"external_address"`
-	RestartRequired types.Bool   `tfsdk:"restart_required"`
+	ID              types.String      `tfsdk:"id"`
+	UID             types.String      `tfsdk:"uid"`
+	Owner           types.String      `tfsdk:"owner"`
+	Status          types.String      `tfsdk:"status"`
+	Node            types.String      `tfsdk:"node"`
+	IPAddresses     []string          `tfsdk:"ip_addresses"`
+	ExternalAddress types.String      `tfsdk:"external_address"`
+	RestartRequired types.Bool        `tfsdk:"restart_required"`
+	VolumeNames     map[string]string `tfsdk:"volume_names"`
 }
 
 type bootDiskModel struct {
@@ -70,6 +71,7 @@ type bootDiskModel struct {
 	Size         types.String `tfsdk:"size"`
 	StorageClass types.String `tfsdk:"storage_class"`
 	Ephemeral    types.Bool   `tfsdk:"ephemeral"`
+	DeleteWithVM types.Bool   `tfsdk:"delete_with_vm"`
 }
 
 type dataDiskModel struct {
@@ -86,21 +88,29 @@ type externalModel struct {
 	SourceRanges []string   `tfsdk:"source_ranges"`
 }
 
-// byteOrderMark is how Windows editors start a file. Terraform's file() keeps it, and cloud-init and sshd would then ignore the text.
-const byteOrderMark = "\uFEFF"
-
-func userDataOf(text string) string { return strings.TrimPrefix(text, byteOrderMark) }
+// userDataOf takes a text that has passed checkCloudInit, or that a platform has stored.
+func userDataOf(text string) string {
+	if decoded, err := workload.DecodeUserData(text); err == nil {
+		return decoded
+	}
+	return text
+}
 
 // sshKeysOf gives one key to an entry, however a file spaces or ends its lines.
 func sshKeysOf(entries []string) (keys []string) {
 	for _, entry := range entries {
-		for line := range strings.Lines(strings.TrimPrefix(entry, byteOrderMark)) {
+		for line := range strings.Lines(strings.TrimPrefix(entry, workload.ByteOrderMark)) {
 			if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
 				keys = append(keys, line)
 			}
 		}
 	}
 	return keys
+}
+
+// namer takes the model of a VM that exists, and so has a platform.
+func (m *vmModel) namer() workload.VolumeNamer {
+	return unconnectedVMPlatform(m.Platform.ValueString())
 }
 
 func (m *vmModel) ref() workload.Ref {
@@ -122,6 +132,7 @@ func (m *vmModel) vm() workload.VM {
 		Firmware:         m.Firmware.ValueString(),
 		BootDisk:         m.BootDisk.disk(m.Namespace.ValueString()),
 		DataDisks:        map[string]workload.DataDisk{},
+		Volumes:          m.VolumeNames,
 		CloudInit:        workload.CloudInit{UserData: userDataOf(m.CloudInit.ValueString()), WriteOnly: !m.CloudInitVersion.IsNull()},
 		SSHKeys:          sshKeysOf(m.SSHKeys),
 		SSHUser:          m.SSHUser.ValueString(),
@@ -153,7 +164,12 @@ func (m *bootDiskModel) disk(namespace string) workload.BootDisk {
 			DataSource: workload.Qualify(m.DataSource.ValueString(), namespace), ClonePVC: workload.Qualify(m.ClonePVC.ValueString(), namespace),
 		},
 		Size: quantityOf(m.Size), StorageClass: m.StorageClass.ValueString(), Ephemeral: m.Ephemeral.ValueBool(),
+		Keep: m.asksToKeep() && m.PVC.ValueString() == "" && !m.Ephemeral.ValueBool(),
 	}
+}
+
+func (m *bootDiskModel) asksToKeep() bool {
+	return m != nil && m.DeleteWithVM.Equal(types.BoolValue(false))
 }
 
 func (m *externalModel) external() workload.External {
@@ -164,7 +180,7 @@ func (m *externalModel) external() workload.External {
 }
 
 // refresh takes the live VM into the model, keeping each spelling whose value is unchanged.
-func (m *vmModel) refresh(live workload.VM, s *session) {
+func (m *vmModel) refresh(live workload.VM, namer workload.VolumeNamer, s *session) {
 	changes := workload.VMChanges(m.vm(), live)
 	m.ID, m.UID, m.Owner = types.StringValue(live.String()), stringOrNull(string(live.UID)), stringOrNull(live.Owner)
 
@@ -178,8 +194,7 @@ func (m *vmModel) refresh(live workload.VM, s *session) {
 	m.DedicatedCPUs = refreshBool(m.DedicatedCPUs, live.DedicatedCPUs)
 	m.Hugepages = refreshQuantity(m.Hugepages, live.Hugepages)
 	m.Firmware = refreshString(m.Firmware, live.Firmware)
-	m.BootDisk = m.BootDisk.refreshed(live.BootDisk, live.Namespace)
-	m.refreshDataDisks(live.DataDisks)
+	m.refreshDisks(live, namer)
 
 	if !m.CloudInitVersion.IsNull() && !live.CloudInit.WriteOnly {
 		m.CloudInitVersion = types.Int64Null() // drift, without a look at what is there now
@@ -220,39 +235,4 @@ func (m *vmModel) setStatus(status workload.VMStatus) {
 	m.Status, m.Node, m.ExternalAddress = stringOrNull(status.State), stringOrNull(status.Node), stringOrNull(status.ExternalAddress)
 	m.IPAddresses = append([]string{}, status.IPAddresses...)
 	m.RestartRequired = types.BoolValue(status.RestartRequired)
-}
-
-func (m *bootDiskModel) refreshed(live workload.BootDisk, namespace string) *bootDiskModel {
-	var disk bootDiskModel
-	if m != nil {
-		disk = *m
-	}
-	reference := func(prior types.String, live string) types.String {
-		if workload.Qualify(prior.ValueString(), namespace) == workload.Qualify(live, namespace) {
-			return prior
-		}
-		return stringOrNull(live)
-	}
-	return &bootDiskModel{
-		Image: refreshString(disk.Image, live.Image), PVC: refreshString(disk.PVC, live.PVC),
-		DataSource: reference(disk.DataSource, live.DataSource), ClonePVC: reference(disk.ClonePVC, live.ClonePVC),
-		Size: refreshQuantity(disk.Size, live.Size), StorageClass: refreshString(disk.StorageClass, live.StorageClass),
-		Ephemeral: refreshBool(disk.Ephemeral, live.Ephemeral),
-	}
-}
-
-func (m *vmModel) refreshDataDisks(live map[string]workload.DataDisk) {
-	if len(live)+len(m.DataDisks) == 0 {
-		return
-	}
-	disks := make(map[string]dataDiskModel, len(live))
-	for name, disk := range live {
-		prior := m.DataDisks[name]
-		disks[name] = dataDiskModel{
-			PVC: refreshString(prior.PVC, disk.PVC), Size: refreshQuantity(prior.Size, disk.Size),
-			StorageClass: refreshString(prior.StorageClass, disk.StorageClass),
-			ReadOnly:     refreshBool(prior.ReadOnly, disk.ReadOnly), DeleteWithVM: refreshBool(prior.DeleteWithVM, disk.DeleteWithVM),
-		}
-	}
-	m.DataDisks = disks
 }

@@ -41,8 +41,16 @@ func (vmKind) plan(ctx context.Context, call *planCall[vmModel]) error {
 	if err := p.checkTolerations(tolerationsOf(p.model.Tolerations)); err != nil {
 		return err
 	}
-	if p.prior != nil && p.hasOnlyRemains(ctx) && len(p.replacement()) == 0 {
-		p.remake(append(vmStatusAttributes, "external_address")...)
+	if p.prior != nil && p.changed() {
+		if causes := p.replacement(); len(causes) > 0 {
+			return p.planReplace(ctx, causes)
+		}
+	}
+	if err := p.claimName(ctx, "VM "+p.model.ref().String()); err != nil {
+		return err
+	}
+	if p.prior != nil && p.hasOnlyRemains(ctx) {
+		p.remake(append(vmStatusAttributes, "external_address", "volume_names")...)
 	}
 	if p.prior == nil {
 		return p.planCreate(ctx)
@@ -54,17 +62,24 @@ func (p vmPlanner) planDestroy(ctx context.Context) error {
 	if p.prior.DeletionProtection.ValueBool() {
 		return protectedError(p.prior)
 	}
+	if _, err := p.giveUpDisks(ctx, p.prior, "is destroyed", false); err != nil {
+		return err
+	}
 	return p.checkCapacity(ctx, p.cluster, capacity.Change{Prior: p.prior.vm().ID(), Action: capacity.Destroy})
 }
 
 func protectedError(m *vmModel) error {
 	return &problem{"VM is protected from deletion",
-		fmt.Sprintf("%s has deletion_protection = true. To destroy or replace it, first apply deletion_protection = false.", m.ref())}
+		fmt.Sprintf("%s has deletion_protection = true. To destroy or replace it, first apply deletion_protection = false. "+
+			"If it is tainted, run `terraform untaint` before that.", m.ref())}
 }
 
 func (p vmPlanner) planCreate(ctx context.Context) error {
 	if err := checkName(p.text("name")); err != nil && p.given("name") {
 		return workload.Invalid("name", "%v. Only an imported VM may have dots in its name", err)
+	}
+	if err := p.planPredecessor(ctx); err != nil {
+		return err
 	}
 	if !p.written("running") {
 		p.model.Running = types.BoolValue(true)
@@ -109,25 +124,25 @@ func (p vmPlanner) settleAlternatives() {
 func (p vmPlanner) planUpdate(ctx context.Context) error {
 	var notes vmNotes
 	p.recall(ctx, vmNotesKey, &notes)
-	revoked := p.revoke(notes.Granted)
 	mayRestart := p.model.UpdatePolicy.ValueString() == policyRestart || len(p.unknownAmong("update_policy")) > 0
 	restartDue := notes.Stranded || (notes.RestartPending && mayRestart)
-	priorID := capacity.ID{Kind: capacity.KindVM, Namespace: p.prior.Namespace.ValueString(), Name: p.prior.Name.ValueString()}
-	change := capacity.Change{ID: p.plannedID(), Prior: priorID, Action: capacity.Keep}
-	if !p.changed() && p.model.Owner.Equal(p.prior.Owner) && !revoked && !restartDue {
-		return p.checkCapacity(ctx, p.cluster, change)
+	stored := p.prior.vm()
+	change := capacity.Change{ID: stored.ID(), Prior: stored.ID(), Action: capacity.Keep}
+	if !p.changed() && p.model.Owner.Equal(p.prior.Owner) && !restartDue {
+		return errors.Join(p.claimParts(ctx, p.prior.namer(), stored, stored), p.checkCapacity(ctx, p.cluster, change))
 	}
+	p.planDefaults(ctx)
 
 	p.settleAlternatives()
-	if causes := p.replacement(); len(causes) > 0 {
-		return p.planReplace(ctx, causes, change)
-	}
 	update := newVMChange(p.prior, p.model, p.configuration, notes)
 	if err := errors.Join(workload.CheckDiskChanges(update.before, update.after), p.checkBootDiskChange(update)); err != nil {
 		return err
 	}
 	p.expectStatus(update, restartDue)
 	p.noteEffects(update)
+	if err := p.planDiskChanges(ctx, update); err != nil {
+		return err
+	}
 
 	var err error
 	if change.Action, err = p.action(ctx, update); err != nil {
@@ -136,15 +151,17 @@ func (p vmPlanner) planUpdate(ctx context.Context) error {
 	return p.consult(ctx, &update.before, update.after, change)
 }
 
-// revoke plans away the access whose line has been deleted.
-func (p vmPlanner) revoke(granted []string) (revoked bool) {
-	if slices.Contains(granted, "external") && !p.written("external") && p.model.External != nil {
-		p.model.External, revoked = nil, true
+// planDefaults fills in what a new VM would get in place of the lines that have been deleted.
+func (p vmPlanner) planDefaults(ctx context.Context) {
+	if len(p.deleted) == 0 {
+		return
 	}
-	if slices.Contains(granted, "ssh_keys") && !p.written("ssh_keys") && p.model.SSHKeys != nil {
-		p.model.SSHKeys, revoked = nil, true
+	platform, fresh := unconnectedVMPlatform(p.prior.Platform.ValueString()), *p.model
+	fresh.refresh(platform.VMDefaults(fresh.vm()), platform, p.session)
+	p.takeDefaults(ctx, &fresh)
+	if slices.Contains(p.deleted, "ssh_user") && len(p.unknownAmong("ssh_keys", "instance_profile")) > 0 {
+		p.knownAfterApply("ssh_user")
 	}
-	return revoked
 }
 
 // expectStatus must not look at the cluster: apply plans again, and may not then unknow a value.
@@ -167,13 +184,15 @@ func (p vmPlanner) noteEffects(update vmChange) {
 	if update.changes.Has("cloud_init") {
 		p.warn("Cloud-init change does not reach the running system", fmt.Sprintf(
 			"The new user data of %s is stored, and the VM is not restarted. A guest that has booted before runs only the modules that run at every boot. "+
-				"To run all of it, replace the VM with -replace, which loses its boot disk.", update.after.Ref))
+				"To run all of it, the VM needs a new boot disk.", update.after.Ref))
+	}
+	if external := update.after.External; external.Enabled() && len(update.before.External.SourceRanges) > 0 && !p.written("external.source_ranges") && p.written("external") {
+		p.warn(fmt.Sprintf("VM %s will be open to every address", update.after.Ref), "Its external no longer has source_ranges, so anyone may connect.")
 	}
 	if !update.triggered && p.given("restart_trigger") && p.differs("restart_trigger") {
 		p.warn("Restart trigger is only recorded", fmt.Sprintf(
 			"%s has just been imported, so its first restart_trigger does not restart it. The next change to it does.", update.after.Ref))
 	}
-	p.noteRemovedDisks(update)
 }
 
 // action is the update's effect on the room that the VM holds.
@@ -190,9 +209,11 @@ func (p vmPlanner) action(ctx context.Context, update vmChange) (capacity.Action
 		}
 	}
 	power, err := update.power(status)
-	switch {
-	case err != nil:
+	if err = cmp.Or(err, update.checkDeletedDisks(status, power)); err != nil {
 		return 0, err
+	}
+	p.noteRestart(update, power, status)
+	switch {
 	case power == powerLater:
 		p.warn("Change waits for the next start", fmt.Sprintf(
 			"%s keeps running as it is, and keeps its GPUs. Whether it fits with the new %s is not checked until this provider starts it.",
@@ -209,6 +230,22 @@ func (p vmPlanner) action(ctx context.Context, update vmChange) (capacity.Action
 	}
 }
 
+// noteRestart names a VM whose guest the update restarts, or may.
+func (p vmPlanner) noteRestart(update vmChange, power power, status workload.VMStatus) {
+	ref := update.after.Ref
+	unknown := p.unknownAmong("restart_trigger")
+	if update.policy == policyRestart {
+		unknown = append(unknown, p.unknownAmong(workload.RestartAttributes...)...)
+	}
+	switch {
+	case status.Node == "" || !update.after.Running:
+	case power == powerRestart:
+		p.warn(fmt.Sprintf("VM %s will restart", ref), "Its guest is shut down and started again, which ends whatever runs in it.")
+	case len(unknown) > 0:
+		p.warn(fmt.Sprintf("VM %s may restart", ref), fmt.Sprintf("Its %s will not be known until apply. If that differs, the VM restarts.", strings.Join(unknown, " and ")))
+	}
+}
+
 // consult has the platform check the VM, and the ledger its claim.
 func (p vmPlanner) consult(ctx context.Context, before *workload.VM, after workload.VM, change capacity.Change) error {
 	notChecked := func(reason string) error {
@@ -220,11 +257,13 @@ func (p vmPlanner) consult(ctx context.Context, before *workload.VM, after workl
 	if p.offline {
 		return p.checkCapacity(ctx, nil, change)
 	}
-	if unknown := p.unknownAmong(vmClaimAttributes...); len(unknown) > 0 {
+	unknown := p.unknownAmong(vmClaimAttributes...)
+	if len(p.unknownAmong("platform", "namespace")) > 0 {
 		return notChecked(strings.Join(unknown, " and ") + " is not known until apply")
 	}
 	platform, err := p.vmPlatform(ctx, p.model.Platform.ValueString())
 	if _, absent := errors.AsType[*noPlatformError](err); absent {
+		p.obstacles = append(p.obstacles, sentence(err.Error()))
 		return notChecked(err.Error()) // this run may yet install one
 	}
 	if err != nil {
@@ -233,6 +272,12 @@ func (p vmPlanner) consult(ctx context.Context, before *workload.VM, after workl
 	p.model.Platform = types.StringValue(platform.Name())
 	if err := p.checkSettings(platform); err != nil {
 		return err
+	}
+	if err := p.checkSurroundings(ctx, platform, *cmp.Or(before, &workload.VM{}), after); err != nil {
+		return err
+	}
+	if len(unknown) > 0 {
+		return notChecked(strings.Join(unknown, " and ") + " is not known until apply")
 	}
 
 	plan, err := platform.PlanVM(ctx, before, after)

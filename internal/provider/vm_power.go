@@ -2,6 +2,7 @@ package provider
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -30,12 +31,16 @@ type vmChange struct {
 
 func newVMChange(prior, planned *vmModel, config configuration, notes vmNotes) vmChange {
 	c := vmChange{before: prior.vm(), after: planned.vm(), policy: planned.UpdatePolicy.ValueString()}
-	switch {
-	case c.after.CloudInit.WriteOnly && !planned.CloudInitVersion.Equal(prior.CloudInitVersion):
+	if c.after.CloudInit.WriteOnly && !planned.CloudInitVersion.Equal(prior.CloudInitVersion) {
 		// To a platform, no data would mean that it keeps what it has.
 		c.after.CloudInit.UserData = cmp.Or(userDataOf(config.text("cloud_init_wo")), "#cloud-config\n")
-	case !config.written("cloud_init") && !c.after.CloudInit.WriteOnly:
-		c.after.CloudInit = c.before.CloudInit
+	}
+	for key, disk := range c.after.DataDisks {
+		// Another spelling of the same disk is no change.
+		if old := c.before.DataDisks[key]; sameVolume(old.PVC, disk.PVC, c.after.Namespace, prior.namer()) {
+			disk.PVC = old.PVC
+			c.after.DataDisks[key] = disk
+		}
 	}
 	c.changes = workload.VMChanges(c.before, c.after)
 	// The first plan after an import brings every trigger with it, and is no reason to restart.
@@ -70,6 +75,20 @@ func (c vmChange) power(status workload.VMStatus) (power, error) {
 		detail: "Changing " + strings.Join(needRestart, " and ") + " needs a restart of " + c.after.String() + ", which is running, and update_policy is \"refuse\".\n\n" +
 			`Set update_policy = "restart" to restart it now, or "next_start" to store the change until it next starts. Or stop it with running = false.`,
 	}
+}
+
+// checkDeletedDisks refuses to touch a VM whose guest holds the last of a deleted disk, unless the change gives that disk up.
+func (c vmChange) checkDeletedDisks(status workload.VMStatus, power power) error {
+	held := slices.DeleteFunc(slices.Clone(status.DeletedDisks), func(key string) bool { return !c.after.Owns(key) })
+	if len(held) == 0 || (len(c.changes) == 0 && power == powerKeep) {
+		return nil
+	}
+	return &problem{"Change could lose a deleted disk's data", deletedDisksDetail(c.before, held)}
+}
+
+func deletedDisksDetail(vm workload.VM, keys []string) string {
+	return fmt.Sprintf("Someone has deleted %s. The guest of %s still holds the data, which is lost when it stops or restarts. "+
+		"Copy the data out first. Then remove a data disk from data_disks, or for a boot disk replace the VM.", describeDisks(vm, keys), vm.Ref)
 }
 
 func isHinted(platform workload.VMPlatform, placement string) bool {

@@ -2,11 +2,6 @@ package provider
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"net/netip"
-	"regexp"
-	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
@@ -26,21 +21,20 @@ const (
 
 	placementPack = "pack"
 
-	// maxCloudInit is well inside the 1 MiB of a Secret.
-	maxCloudInit = 512 << 10
-	maxSSHKey    = 16 << 10
-	maxListed    = 100
+	maxSSHKey = 16 << 10
+	maxListed = 100
 
 	needsRestart = " A change needs a restart; see `update_policy`."
-	replacesVM   = " A change replaces the VM and loses its boot disk."
+	replacesVM   = " A change replaces the VM."
 	providerOnly = " A change touches nothing in the cluster."
 )
 
 func (vmKind) schema(ctx context.Context) schema.Schema {
 	return schema.Schema{
 		MarkdownDescription: "A virtual machine with GPUs. Plan refuses it if the nodes cannot run it.\n\n" +
-			"An optional attribute that is unset takes the platform's best value at create, and keeps the live value afterwards: " +
-			"clear one with an empty value. Only `external`, `ssh_keys`, `labels` and `annotations` are also taken back when their line is deleted.",
+			"An optional attribute that was never set takes the platform's best value at create, and keeps the live value afterwards. " +
+			"Deleting a line returns its attribute to what a new VM would get, as `update_policy` allows. " +
+			"Only `running`, `platform`, and a disk's source, size and class stay as they are.",
 		Attributes: map[string]schema.Attribute{
 			"name":      schema.StringAttribute{Required: true, Validators: checked(checkVMName), MarkdownDescription: "The VM's name, a DNS label. An imported VM's may also have dots." + replacesVM},
 			"namespace": schema.StringAttribute{Required: true, Validators: checked(checkName), MarkdownDescription: "The VM's namespace." + replacesVM},
@@ -65,7 +59,8 @@ func (vmKind) schema(ctx context.Context) schema.Schema {
 
 			"cloud_init": schema.StringAttribute{
 				Optional: true, Computed: true, Sensitive: true, Validators: checked(checkCloudInit),
-				MarkdownDescription: "User data, up to 512 KiB, passed on as written but for a byte order mark; `\"\"` removes it. " +
+				MarkdownDescription: "User data for cloud-init or Ignition, up to 512 KiB; `\"\"` removes it. " +
+					"Base64 and gzip, as from `cloudinit_config`, are decoded, and a byte order mark is dropped. " +
 					"A change never restarts the VM, and cloud-init runs most of it only at first boot.",
 			},
 			"cloud_init_wo": schema.StringAttribute{
@@ -122,6 +117,10 @@ func (vmKind) schema(ctx context.Context) schema.Schema {
 			"node":             computedString("The node that the VM runs on."),
 			"ip_addresses":     schema.ListAttribute{Computed: true, ElementType: types.StringType, MarkdownDescription: "The VM's addresses inside the cluster."},
 			"external_address": computedString("The address at which `external` is reachable."),
+			"volume_names": schema.MapAttribute{
+				Computed: true, ElementType: types.StringType,
+				MarkdownDescription: "The PVC of each disk, under `boot` or its key in `data_disks`. Use it for snapshots, and as another VM's `pvc` or `clone_pvc`.",
+			},
 			"restart_required": schema.BoolAttribute{Computed: true, MarkdownDescription: "Whether the VM has stored changes that it gets at its next start."},
 		},
 	}
@@ -130,7 +129,7 @@ func (vmKind) schema(ctx context.Context) schema.Schema {
 func bootDiskAttribute() schema.Attribute {
 	return schema.SingleNestedAttribute{
 		Optional: true, Computed: true,
-		MarkdownDescription: "The disk to start from, with one of `image`, `data_source`, `clone_pvc` and `pvc`. Unless it is a `pvc`, it is deleted with the VM.",
+		MarkdownDescription: "The disk to start from, with one of `image`, `data_source`, `clone_pvc` and `pvc`. Unless it is a `pvc` or `delete_with_vm` is `false`, it is deleted with the VM.",
 		Attributes: map[string]schema.Attribute{
 			"image":         liveString("An image to import: `docker://…`, `https://…`, or on Cozystack an image's name."+replacesVM, checkString(checkBootImage)),
 			"data_source":   liveString("A CDI DataSource to clone, as `name` or `namespace/name`."+replacesVM, checkString(checkReference)),
@@ -138,7 +137,9 @@ func bootDiskAttribute() schema.Attribute {
 			"pvc":           liveString("An existing disk to use as it is. It is never deleted. A change replaces the VM.", checkString(checkObjectName)),
 			"size":          liveString("The disk's size; on KubeVirt, `32Gi` for an image by default. It grows in place, and never shrinks.", checkString(checkSize)),
 			"storage_class": liveString("The disk's storage class."+replacesVM, checkString(checkObjectName)),
-			"ephemeral":     liveBool("Run a `docker://` image without a volume, so that whatever the guest writes is lost when it stops. A change replaces the VM."),
+			"delete_with_vm": liveBool("Whether the disk is deleted when the VM is destroyed or replaced. Unset means `true`. A disk that is kept comes back " +
+				"to the next VM of the same name and owner that has the same source and also sets `false`. Changed in place."),
+			"ephemeral": liveBool("Run a `docker://` image without a volume, so that whatever the guest writes is lost when it stops. A change replaces the VM."),
 		},
 	}
 }
@@ -172,112 +173,16 @@ func externalAttribute() schema.Attribute {
 		MarkdownDescription: "Exposes the VM through a load balancer, with `ports` or `whole_ip`; `{}` closes it. Changed in place.",
 		Attributes: map[string]schema.Attribute{
 			"ports": schema.SetAttribute{
-				Optional: true, ElementType: types.Int64Type, MarkdownDescription: "The TCP ports to forward. Changed in place.",
+				Optional: true, ElementType: types.Int64Type, MarkdownDescription: "The TCP ports to forward. Cozystack needs v1.4 for this. Changed in place.",
 				Validators: []validator.Set{setvalidator.SizeAtMost(maxListed), setvalidator.ValueInt64sAre(int64validator.Between(1, 65535))},
 			},
 			"whole_ip": schema.BoolAttribute{
 				Optional: true, MarkdownDescription: "Forward every port. On plain KubeVirt this needs the cozy-proxy add-on. Changed in place.",
 			},
 			"source_ranges": schema.ListAttribute{
-				Optional: true, ElementType: types.StringType, MarkdownDescription: "The CIDR ranges that may connect. Unset means anyone. Changed in place.",
+				Optional: true, ElementType: types.StringType, MarkdownDescription: "The CIDR ranges that may connect. Unset means anyone, and an empty list is an error. Changed in place.",
 				Validators: []validator.List{listvalidator.ValueStringsAre(checkString(checkCIDR))},
 			},
 		},
 	}
-}
-
-func (vmKind) validate(config configuration) error {
-	const oneSize = "Keep instance_type, or keep cpu and memory."
-	errs := []error{
-		config.conflict(oneSize, "instance_type", "cpu"),
-		config.conflict(oneSize, "instance_type", "memory"),
-		config.conflict("Keep one of them.", "cloud_init", "cloud_init_wo"),
-		config.conflict("A boot disk has one source.", bootSources...),
-		config.conflict("An existing disk has its own size.", "boot_disk.pvc", "boot_disk.size"),
-		config.conflict("An existing disk has its own class.", "boot_disk.pvc", "boot_disk.storage_class"),
-	}
-	if config.given("cloud_init_wo") && !config.written("cloud_init_wo_version") {
-		errs = append(errs, workload.Invalid("cloud_init_wo_version", "cloud_init_wo needs a version, whose change sends it again. Write cloud_init_wo_version = 1"))
-	}
-	if config.given("cloud_init_wo_version") && !config.written("cloud_init_wo") {
-		errs = append(errs, workload.Invalid("cloud_init_wo_version", "there is no cloud_init_wo for this to be the version of. Set both or neither"))
-	}
-	if config.filled("boot_disk.ephemeral") {
-		const noVolume = "An ephemeral disk has no volume. Remove one of the two."
-		errs = append(errs,
-			config.conflict(noVolume, "boot_disk.ephemeral", "boot_disk.size"), config.conflict(noVolume, "boot_disk.ephemeral", "boot_disk.storage_class"))
-	}
-	if config.filled("external.whole_ip") && config.filled("external.ports") {
-		errs = append(errs, workload.Invalid("external.ports", "whole_ip forwards every port. Keep one of ports and whole_ip"))
-	}
-	for name := range children(valueAt(config.raw, "data_disks")) {
-		errs = append(errs, validateDataDisk(config, "data_disks."+name))
-	}
-	return errors.Join(errs...)
-}
-
-func validateDataDisk(config configuration, disk string) error {
-	if config.given(disk) && !config.written(disk+".size") && !config.written(disk+".pvc") {
-		return workload.Invalid(disk, `a disk needs a size, such as size = "100Gi", or an existing pvc`)
-	}
-	if config.given(disk+".pvc") && config.filled(disk+".delete_with_vm") {
-		return workload.Invalid(disk+".delete_with_vm", "an existing pvc is never deleted. Remove delete_with_vm")
-	}
-	return errors.Join(
-		config.conflict("An existing disk has its own size.", disk+".pvc", disk+".size"),
-		config.conflict("An existing disk has its own class.", disk+".pvc", disk+".storage_class"),
-	)
-}
-
-func checkBootImage(image string) error {
-	if image == "" || strings.ContainsAny(image, " \t\r\n") {
-		return fmt.Errorf(`%.200q is not an image. Write an address without spaces, such as "docker://quay.io/containerdisks/ubuntu:24.04"`, image)
-	}
-	return nil
-}
-
-// buriedHeader finds a cloud-config below a YAML document marker, or below the code fence that it was copied with.
-var buriedHeader = regexp.MustCompile("^\\s*(---|```\\w*)\\s+#cloud-config")
-
-// checkCloudInit and checkSSHKey never quote the value, which may be a secret.
-func checkCloudInit(text string) error {
-	if len(text) > maxCloudInit {
-		return fmt.Errorf("it is %d KiB, and the limit is %d KiB. Have the guest download large files", len(text)>>10, maxCloudInit>>10)
-	}
-	if found := buriedHeader.FindStringSubmatch(userDataOf(text)); found != nil {
-		return fmt.Errorf("cloud-init would ignore all of it, as #cloud-config is not the first line. Remove the line %.20q before that", found[1])
-	}
-	return nil
-}
-
-func checkSSHKey(key string) error {
-	switch {
-	case strings.Contains(key, "PRIVATE KEY"):
-		return errors.New("this is a private key. Give the public one, whose file ends in .pub")
-	case len(key) > maxSSHKey || len(strings.Fields(key)) < 2:
-		return errors.New(`this is not a public key such as "ssh-ed25519 AAAA… you@example.com". To read one from a file, use file()`)
-	default:
-		return nil
-	}
-}
-
-func checkUser(user string) error {
-	if user == "" || strings.ContainsAny(user, ":\r\n") {
-		return fmt.Errorf(`%.80q is not an account's name, such as "ubuntu"`, user)
-	}
-	return nil
-}
-
-func checkCIDR(text string) error {
-	if address, err := netip.ParseAddr(text); err == nil {
-		return fmt.Errorf("%q is an address, not a range. Write %q", text, netip.PrefixFrom(address, address.BitLen()))
-	}
-	prefix, err := netip.ParsePrefix(text)
-	if err != nil {
-		return fmt.Errorf(`%.80q is not a range such as "192.0.2.0/24"`, text)
-	}
-	if prefix != prefix.Masked() {
-		return fmt.Errorf("%q is ambiguous. Write %q for the network, or %q for the one address", text, prefix.Masked(), netip.PrefixFrom(prefix.Addr(), prefix.Addr().BitLen()))
-	}
-	return nil
 }

@@ -45,6 +45,8 @@ type VM struct {
 
 	BootDisk  BootDisk
 	DataDisks map[string]DataDisk
+	// Volumes names the PVC of each disk that has one, by its key in DataDisks or by BootKey. It is only observed.
+	Volumes map[string]string
 
 	CloudInit CloudInit
 	SSHKeys   []string
@@ -84,13 +86,17 @@ type BootSource struct {
 	PVC string
 }
 
-// BootDisk is the disk that a VM starts from. Unless it is an existing PVC, it goes with the VM.
+// BootDisk is the disk that a VM starts from. Unless it is kept or an existing PVC, it goes with the VM.
 type BootDisk struct {
 	BootSource
 	Size         resource.Quantity
 	StorageClass string
 	// Ephemeral runs Image without a volume, so that writes last until the VM stops.
 	Ephemeral bool
+	// Keep lets the disk outlive the VM, and come back to the next one of that name that asks to keep the same.
+	Keep bool
+	// Name is that of the disk's object, once a platform has chosen it for a new VM.
+	Name string
 }
 
 // DataDisk is an existing PVC, or else a blank disk that the platform makes.
@@ -139,6 +145,11 @@ type VMStatus struct {
 	Stranded bool
 	// Trouble says, as a clause, why the VM is down, stuck or being deleted. It is empty for one that is as it was asked to be.
 	Trouble string
+	// DeletedDisks are the keys of the VM's own disks that someone has deleted, and whose data lasts only while the guest runs.
+	// A platform need not be able to describe such a disk in DataDisks.
+	DeletedDisks []string
+	// Notices are shown by every refresh.
+	Notices []Notice
 }
 
 // VMPlan is a platform's view of a create or an update.
@@ -169,6 +180,17 @@ type VMPlatform interface {
 	// SettingError.Attribute; "placement" means that it can follow a Placement.
 	VMSettings() []string
 
+	// VMDefaults fills the zero fields as CreateVM would. It makes no request.
+	VMDefaults(vm VM) VM
+	VolumeNamer
+	// DiskUsers describes, for each PVC of the VM's namespace, the other VMs and pods that list it.
+	DiskUsers(ctx context.Context, vm Ref) (map[string][]string, error)
+	// HasVM reports whether anyone's VM is known to have the name.
+	HasVM(ctx context.Context, ref Ref) bool
+	// Obstacles reports what a change names and the cluster lacks, and the names that it needs and
+	// others have. What may not be read is taken to be in order. before is zero for a new VM.
+	Obstacles(ctx context.Context, before, after VM) ([]Notice, error)
+
 	// PlanVM only reads. It returns SettingErrors for values that cannot be
 	// honoured. before is nil for a new VM. It is not called for an unchanged one.
 	PlanVM(ctx context.Context, before *VM, after VM) (VMPlan, error)
@@ -179,11 +201,13 @@ type VMPlatform interface {
 	ReadVM(ctx context.Context, ref Ref, uid types.UID) (VM, error)
 	// UpdateVM changes what differs and keeps everything else. It can fail with
 	// ErrReplaced. It returns the instance that a restart ends, if there is one.
+	// A disk that leaves the VM is deleted only if Before says that it goes with it.
 	UpdateVM(ctx context.Context, update VMUpdate) (ending string, err error)
 	// WaitVM reports progress towards vm.Running, where the instance named by
 	// ending does not count as running. It returns the last status, also beside an error.
 	WaitVM(ctx context.Context, vm VM, ending string, observe Observer) (VMStatus, error)
-	// DeleteVM returns once the VM's GPUs are free. It spares another VM of that name.
+	// DeleteVM returns once the VM's GPUs are free. It spares another VM of that name, and
+	// deletes only the disks that vm says go with it, whatever the platform has stored.
 	DeleteVM(ctx context.Context, vm VM, observe Observer) error
 	// ListVMs names the VMs that have GPUs, in one namespace or with "" in all.
 	ListVMs(ctx context.Context, namespace string) ([]Ref, error)

@@ -55,6 +55,7 @@ func VMChanges(before, after VM) Changes {
 	c.Compare("hugepages", before.Hugepages, after.Hugepages)
 	c.Compare("firmware", before.Firmware, after.Firmware)
 	c.Compare("boot_disk.size", before.BootDisk.Size, after.BootDisk.Size)
+	c.Compare("boot_disk.delete_with_vm", before.BootDisk.Keep, after.BootDisk.Keep)
 	c.Compare("data_disks", attachments(before.DataDisks), attachments(after.DataDisks))
 	c.Compare("data_disks.storage", before.DataDisks, after.DataDisks)
 	c.Compare("cloud_init", before.CloudInit, after.CloudInit)

@@ -22,6 +22,8 @@ const (
 	OwnerLabel = Domain + "owner"
 	// VMLabel names the VM that an object belongs to.
 	VMLabel = Domain + "vm"
+	// KeptBootLabel marks a boot disk that outlives its VM.
+	KeptBootLabel = Domain + "kept-boot-disk"
 )
 
 var (
@@ -66,8 +68,8 @@ func Invalid(attribute, format string, args ...any) error {
 	return &SettingError{Attribute: attribute, Reason: fmt.Sprintf(format, args...)}
 }
 
-// Notice is a warning for the user. Terraform folds warnings by summary, so the
-// summary is fixed and the detail makes sense alone.
+// Notice is a warning for the user. Terraform shows only one of the warnings that share a summary,
+// so the detail makes sense alone, and a summary names its object if every object must be seen.
 type Notice struct {
 	Summary string
 	Detail  string
@@ -108,6 +110,12 @@ func Qualify(reference, namespace string) string {
 		return reference
 	}
 	return namespace + "/" + reference
+}
+
+// Resolve reads "name" or "namespace/name".
+func Resolve(reference, namespace string) Ref {
+	namespace, name, _ := strings.Cut(Qualify(reference, namespace), "/")
+	return Ref{Namespace: namespace, Name: name}
 }
 
 // Keeper is a platform on which parts of a VM or Pool outlast its object, unless its delete runs to the end.

@@ -18,6 +18,7 @@ import (
 type outline struct {
 	Cluster    string
 	GPUs       []json.RawMessage
+	Disks      []named
 	NodeGroups map[string]outline
 }
 

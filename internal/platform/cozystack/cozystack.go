@@ -23,7 +23,10 @@ type Platform struct {
 	volumes   *launcher.Volumes
 	named     *platform.References
 
-	disks     platform.Disks
+	disks   platform.Disks
+	listers *platform.Listers
+	// filtering says, for each namespace, whether a Service there shows that the platform filters ports.
+	filtering kube.Memos[string, bool]
 	clusters  kube.API[*cluster]
 	nodePools kube.API[*nodePool]
 	parents   kube.Parents[*cluster]
@@ -48,18 +51,23 @@ var (
 // New returns the platform. It makes no request yet.
 func New(client *kube.Client, launchers *launcher.Cluster) *Platform {
 	pods := kube.For[*corev1.Pod](client, kube.Pods)
-	return &Platform{
+	p := &Platform{
 		client:    client,
 		launchers: launchers,
 		volumes:   launcher.NewVolumes(client),
 		named:     platform.NewReferences(client),
-		disks:     platform.Disks{Store: diskStore{kube.For[*disk](client, vmDisks)}, Kind: vmDisks.Kind},
+		listers:   platform.NewListers(),
 		clusters:  kube.For[*cluster](client, kuberneteses),
 		nodePools: kube.For[*nodePool](client, kubernetesNodes),
 		guests:    kube.NewChildren(pods, releaseLabel, launcherPods),
 		services:  kube.NewChildren(kube.For[*corev1.Service](client, kube.Services), releaseLabel, ""),
 		workers:   kube.NewChildren(pods, deploymentLabel, launcherPods),
 	}
+	p.disks = platform.Disks{
+		Store: diskStore{kube.For[*disk](client, vmDisks)}, Client: client, Resource: vmDisks,
+		VolumePrefix: releasePrefixes[vmDisks], Users: p.DiskUsers,
+	}
+	return p
 }
 
 // Name implements workload.Platform.

@@ -54,6 +54,7 @@ func (s diskStore) Create(ctx context.Context, d platform.Disk) error {
 func (s diskStore) Change(ctx context.Context, d, to platform.Disk) error {
 	_, err := edit(ctx, s.api, &d, func(live *disk) {
 		live.Labels = workload.SyncKeys(live.Labels, nil, to.Labels)
+		platform.MarkKept(live, platform.IsKept(&to))
 		platform.Annotate(&live.ObjectMeta, deleteWithVMAnnotation, platform.Flag(to.DeleteWithVM))
 		if to.Size.Cmp(live.Spec.Storage) > 0 {
 			live.Spec.Storage = to.Size
@@ -64,4 +65,29 @@ func (s diskStore) Change(ctx context.Context, d, to platform.Disk) error {
 
 func (s diskStore) Delete(ctx context.Context, d platform.Disk, observe workload.Observer) error {
 	return remove(ctx, s.api, &d, observe)
+}
+
+// OwnVolume implements workload.VolumeNamer.
+func (p *Platform) OwnVolume(vm, key string) string { return p.disks.OwnVolume(vm, key) }
+
+// ExistingVolume implements workload.VolumeNamer.
+func (p *Platform) ExistingVolume(name string) string { return p.disks.ExistingVolume(name) }
+
+// DiskUsers implements workload.VMPlatform.
+func (p *Platform) DiskUsers(ctx context.Context, vm workload.Ref) (map[string][]string, error) {
+	users, err := p.volumes.Users(ctx, vm.Namespace, releaseOf(vmInstances, vm.Name), releaseOf(virtualMachines, vm.Name))
+	if err != nil {
+		return nil, err
+	}
+	return users, p.listers.AddTo(ctx, users, vm, func(ctx context.Context) (map[string][]string, error) {
+		instances, err := p.outlines(ctx, vmInstances, vm.Namespace)
+		byVolume := map[string][]string{}
+		for _, instance := range instances {
+			for _, disk := range instance.Spec.Disks {
+				volume := releaseOf(vmDisks, disk.Name)
+				byVolume[volume] = append(byVolume[volume], instance.Name)
+			}
+		}
+		return byVolume, err
+	})
 }

@@ -43,6 +43,14 @@ func (m stored) isVirtualMachine() bool { return m.api.Resource == virtualMachin
 
 func (m stored) release() string { return releaseOf(m.api.Resource, m.Name) }
 
+// systemVolume is the VM.Volumes of a VirtualMachine, whose one disk is part of its release.
+func (m stored) systemVolume() map[string]string {
+	if !m.isVirtualMachine() {
+		return nil
+	}
+	return map[string]string{workload.BootKey: m.release()}
+}
+
 // at is the same VM at another version.
 func (m stored) at(object *machine) stored {
 	m.machine = object
@@ -127,6 +135,10 @@ func (p *Platform) read(ctx context.Context, m stored) (workload.VM, error) {
 		}
 		vm.Status.ExternalAddress = addressOf(services...)
 	}
+	if vm.Status.Notices, err = p.portNotices(ctx, m.generation, vm); err != nil {
+		return vm, err
+	}
+	vm.Volumes = m.systemVolume()
 	return vm, p.disks.Read(ctx, &vm, m.attachments())
 }
 
@@ -145,7 +157,7 @@ func (p *Platform) draft(g generation, vm workload.VM) (stored, platform.Attachm
 	var disks platform.Attachments
 	object := &machine{}
 	object.Namespace, object.Name = vm.Namespace, vm.Name
-	if boot := &vm.BootDisk; g.virtualMachines && fitsVirtualMachine(vm) {
+	if boot := &vm.BootDisk; g.virtualMachines && fitsVirtualMachine(vm) && !boot.Keep {
 		m = p.kindOf(g, asVirtualMachine.mark("")).at(object)
 		m.Spec.SystemDisk = systemDisk{boot.Image, storage{platform.DefaultDiskSize, cmp.Or(boot.StorageClass, defaultStorageClass)}}
 	} else {
@@ -165,7 +177,9 @@ func (p *Platform) CreateVM(ctx context.Context, vm workload.VM, _ workload.Plac
 	if other, err := p.findVM(ctx, vm.Ref, ""); !errors.Is(err, workload.ErrGone) {
 		return vm, cmp.Or(err, fmt.Errorf("%s %s: %w", other.api.Kind, vm.Ref, workload.ErrExists))
 	}
-	vm = vmWithDefaults(vm, g)
+	if vm, err = p.disks.NameBootDisk(ctx, vmWithDefaults(p.disks.Resolve(ctx, vm), g)); err != nil {
+		return vm, err
+	}
 	if _, err := p.checkShape(ctx, workload.VMChanges(workload.VM{}, vm), vm); err != nil {
 		return vm, err
 	}
@@ -179,7 +193,7 @@ func (p *Platform) CreateVM(ctx context.Context, vm workload.VM, _ workload.Plac
 		return vm, p.disks.Abandon(ctx, vm, made, err)
 	}
 	m = m.at(object)
-	vm.UID = m.lineage.mark(m.UID)
+	vm.UID, vm.Volumes = m.lineage.mark(m.UID), m.systemVolume()
 	if m.isVirtualMachine() {
 		vm.BootDisk = m.describe().BootDisk
 	}
@@ -195,6 +209,9 @@ func (p *Platform) DeleteVM(ctx context.Context, vm workload.VM, observe workloa
 		return nil
 	case errors.Is(err, workload.ErrGone):
 		disks, err = p.strays(ctx, vm)
+	case err == nil && m.isVirtualMachine() && vm.BootDisk.Keep:
+		return fmt.Errorf("its disk %s must be kept, as something else uses it or the plan did not name it, and Cozystack deletes a VirtualMachine's disk with it. "+
+			"Stop what uses the disk, or remove this resource in a plan of its own", m.release())
 	case err == nil:
 		disks, err = m.attachments(), p.uninstall(ctx, m, observe)
 	}
@@ -222,15 +239,11 @@ func (p *Platform) strays(ctx context.Context, vm workload.VM) (platform.Attachm
 	if len(strays) == 0 {
 		return nil, err
 	}
-	others, err := kube.For[*machine](p.client, vmInstances).List(ctx, vm.Namespace, kube.Selector{})
+	users, err := p.DiskUsers(ctx, vm.Ref)
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(strays, func(a platform.Attachment) bool {
-		return slices.ContainsFunc(others, func(other *machine) bool {
-			return other.DeletionTimestamp == nil && slices.Contains(other.Spec.Disks, named{a.Disk})
-		})
-	}), nil
+	return slices.DeleteFunc(strays, func(a platform.Attachment) bool { return len(users[releaseOf(vmDisks, a.Disk)]) > 0 }), nil
 }
 
 // uninstall deletes a VM. If someone changed it a moment before, the release

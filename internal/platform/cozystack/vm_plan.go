@@ -31,14 +31,14 @@ type planner struct {
 
 // PlanVM implements workload.VMPlatform.
 func (p *Platform) PlanVM(ctx context.Context, before *workload.VM, after workload.VM) (workload.VMPlan, error) {
-	pl := &planner{Platform: p, after: after}
+	pl := &planner{Platform: p, after: p.disks.Resolve(ctx, after)}
 	if err := pl.load(ctx, before); err != nil {
 		return workload.VMPlan{}, err
 	}
 	pl.changes = workload.VMChanges(pl.before, pl.after)
 	notices, err := p.checkShape(ctx, pl.changes, pl.after)
 	pl.notices = notices
-	err = errors.Join(pl.checkKind(), err, pl.checkBootSource(ctx), pl.checkDisks(ctx), pl.checkNetwork())
+	err = errors.Join(pl.checkKind(), err, pl.checkBootSource(ctx), pl.checkDisks(ctx), pl.checkNetwork(ctx))
 	pl.checkGuest()
 	plan := workload.VMPlan{Notices: pl.notices}
 	if after.Running {
@@ -49,7 +49,7 @@ func (p *Platform) PlanVM(ctx context.Context, before *workload.VM, after worklo
 
 func (pl *planner) load(ctx context.Context, before *workload.VM) (err error) {
 	if before != nil {
-		pl.before = *before
+		pl.before = pl.disks.Resolve(ctx, *before)
 		if pl.object, err = pl.findVM(ctx, before.Ref, before.UID); err == nil {
 			pl.was = pl.object.attachments()
 			pl.will = pl.was.Changed(pl.before, pl.after)
@@ -60,7 +60,9 @@ func (pl *planner) load(ctx context.Context, before *workload.VM) (err error) {
 	if err != nil {
 		return err
 	}
-	pl.after = vmWithDefaults(pl.after, g)
+	if pl.after, err = pl.disks.NameBootDisk(ctx, vmWithDefaults(pl.after, g)); err != nil {
+		return err
+	}
 	if pl.object, pl.will = pl.draft(g, pl.after); pl.object.isVirtualMachine() {
 		return nil
 	}
@@ -113,6 +115,8 @@ func (pl *planner) checkKind() error {
 		return nil
 	case !pl.after.Running:
 		return workload.Invalid("running", "%s is a Cozystack VirtualMachine, whose chart ignores running = false. %s", pl.after.Ref, advice)
+	case pl.after.BootDisk.Keep:
+		return workload.Invalid("boot_disk.delete_with_vm", "%s is a Cozystack VirtualMachine, whose disk always goes with it. %s", pl.after.Ref, advice)
 	case len(pl.after.DataDisks) > 0:
 		return workload.Invalid("data_disks", "%s is a Cozystack VirtualMachine, which cannot have data_disks. %s", pl.after.Ref, advice)
 	}
@@ -146,7 +150,7 @@ func (pl *planner) checkBootSource(ctx context.Context) error {
 	case boot.ClonePVC != "" && pl.object.generation.virtualMachines:
 		return workload.Invalid("boot_disk.clone_pvc", "Cozystack cannot clone disk %q before v1.3.", boot.ClonePVC)
 	case strings.ContainsAny(boot.Image, ":/"):
-		return workload.Invalid("boot_disk.image", "Cozystack cannot boot %q. Write the name of one of its images, or an https:// address.", boot.Image)
+		return workload.Invalid("boot_disk.image", "Cozystack cannot boot such an image. Write the name of one of its images, or an https:// address.")
 	case boot.Image == "" || !pl.object.generation.options:
 		return nil
 	}
@@ -198,7 +202,7 @@ func (pl *planner) checkDisks(ctx context.Context) error {
 	return errors.Join(append(errs, err)...)
 }
 
-func (pl *planner) checkNetwork() error {
+func (pl *planner) checkNetwork(ctx context.Context) error {
 	external := pl.after.External
 	if i := slices.IndexFunc(pl.after.Networks, func(name string) bool { return strings.Contains(name, "/") }); i >= 0 {
 		return workload.Invalid("networks", "Cozystack attaches only networks of the VM's namespace, so write %q without a namespace.", pl.after.Networks[i])
@@ -206,14 +210,11 @@ func (pl *planner) checkNetwork() error {
 	if external.WholeIP && len(external.Ports) > 0 {
 		return workload.Invalid("external.ports", "with whole_ip, Cozystack forwards every port. Write one or the other.")
 	}
-	if pl.changes.Has("external") && len(external.Ports) > 0 && !pl.object.generation.options {
-		pl.notice("Every port may be exposed", "Before v1.4, Cozystack forwards all traffic for a VM's external address, whatever ports it lists. "+
-			"Unless this platform is newer or filters it, close the other ports of %s with a firewall in the guest.", pl.after.Ref)
-	}
-	return nil
+	return pl.checkPorts(ctx, pl.object.generation, pl.before, pl.after)
 }
 
 func (pl *planner) checkGuest() {
+	pl.notices = append(pl.notices, platform.IgnitionNotice(pl.before, pl.after)...)
 	if pl.changes.Has("cloud_init") && pl.after.CloudInit != (workload.CloudInit{}) {
 		pl.notice("Cloud-init can be read from the VM", "Cozystack keeps cloud-init in the %s %s itself and not in a Secret, also from cloud_init_wo. "+
 			"Anyone who can view the tenant can read it, so keep passwords and tokens out of it.", pl.object.api.Kind, pl.after.Ref)
@@ -221,4 +222,23 @@ func (pl *planner) checkGuest() {
 	if pl.changes.Has("ssh_keys") && !pl.isNew() {
 		pl.notice("SSH keys may not reach the guest", "Cozystack hands keys to cloud-init, which reads them only at first boot. %s keeps the keys that it has.", pl.after.Ref)
 	}
+}
+
+// VMDefaults implements workload.VMPlatform.
+func (*Platform) VMDefaults(vm workload.VM) workload.VM { return vmWithDefaults(vm, generation{}) }
+
+// HasVM implements workload.VMPlatform.
+func (p *Platform) HasVM(ctx context.Context, ref workload.Ref) bool {
+	return slices.ContainsFunc([]kube.Resource{vmInstances, virtualMachines}, func(kind kube.Resource) bool {
+		served, _ := p.client.Serves(ctx, kind)
+		return served && p.client.Lookup(ctx, kind, ref.Namespace, ref.Name).Exists()
+	})
+}
+
+// Obstacles implements workload.VMPlatform.
+func (p *Platform) Obstacles(ctx context.Context, before, after workload.VM) ([]workload.Notice, error) {
+	before, after = p.disks.Resolve(ctx, before), p.disks.Resolve(ctx, after)
+	dependencies := platform.Dependencies{Client: p.client, Disks: vmDisks, Networks: platform.NetworkAttachments}
+	taken, err := p.disks.TakenNames(ctx, before, after)
+	return append(dependencies.Missing(ctx, before, after), taken...), err
 }

@@ -21,7 +21,7 @@ const leftHalted = "the VM may be halted for a restart, which the next apply fin
 
 // UpdateVM implements workload.VMPlatform.
 func (p *Platform) UpdateVM(ctx context.Context, update workload.VMUpdate) (ending string, err error) {
-	before, after := update.Before, update.After
+	before, after := p.disks.Resolve(ctx, update.Before), p.disks.Resolve(ctx, update.After)
 	changes := workload.VMChanges(before, after)
 	m, err := p.findVM(ctx, before.Ref, before.UID)
 	if err != nil {

@@ -3,6 +3,8 @@ package gdc
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
@@ -55,6 +57,7 @@ func (s diskStore) Create(ctx context.Context, d platform.Disk) error {
 func (s diskStore) Change(ctx context.Context, d, to platform.Disk) error {
 	_, err := s.api.Edit(ctx, d.Namespace, d.Name, func(live *disk) error {
 		live.Labels = workload.SyncKeys(live.Labels, nil, to.Labels)
+		platform.MarkKept(live, platform.IsKept(&to))
 		return nil
 	})
 	return err
@@ -69,4 +72,39 @@ func (s diskStore) Delete(ctx context.Context, d platform.Disk, observe workload
 		_, err := observe(workload.Progress{Detail: "disk " + d.Name + " is being deleted"})
 		return err
 	})
+}
+
+// OwnVolume implements workload.VolumeNamer.
+func (p *Platform) OwnVolume(vm, key string) string { return p.disks.OwnVolume(vm, key) }
+
+// ExistingVolume implements workload.VolumeNamer.
+func (p *Platform) ExistingVolume(name string) string { return p.disks.ExistingVolume(name) }
+
+// DiskUsers implements workload.VMPlatform.
+func (p *Platform) DiskUsers(ctx context.Context, vm workload.Ref) (map[string][]string, error) {
+	users, err := p.volumes.Users(ctx, vm.Namespace, vm.Name)
+	if err != nil {
+		return nil, err
+	}
+	return users, p.listers.AddTo(ctx, users, vm, func(ctx context.Context) (map[string][]string, error) {
+		machines, err := p.vms.List(ctx, vm.Namespace, kube.Selector{})
+		byVolume := map[string][]string{}
+		for _, m := range machines {
+			for _, disk := range m.Spec.Disks {
+				byVolume[disk.Name] = append(byVolume[disk.Name], m.Name)
+			}
+		}
+		return byVolume, err
+	})
+}
+
+// spareDisks keeps the platform from deleting with the VM any disk that is not to go with it.
+func (p *Platform) spareDisks(ctx context.Context, m *machine, vm workload.VM) error {
+	if slices.Equal(m.attachments(), m.attachments().Sparing(vm)) {
+		return nil
+	}
+	if err := p.edit(ctx, m, func(live *machine) { live.attach(live.attachments().Sparing(vm)) }); err != nil {
+		return fmt.Errorf("keeping the disks that are not to go with the VM: %w", err)
+	}
+	return nil
 }

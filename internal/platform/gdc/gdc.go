@@ -23,6 +23,7 @@ type Platform struct {
 	vms     kube.API[*machine]
 	diskAPI kube.API[*disk]
 	disks   platform.Disks
+	listers *platform.Listers
 	secrets kube.API[*corev1.Secret]
 	guests  *kube.Children[*corev1.Pod]
 	types   kube.Parents[*machineType]
@@ -33,16 +34,21 @@ var _ workload.VMPlatform = (*Platform)(nil)
 // New returns the platform. It makes no request yet.
 func New(client *kube.Client, launchers *launcher.Cluster) *Platform {
 	disks := kube.For[*disk](client, virtualMachineDisks)
-	return &Platform{
+	p := &Platform{
 		client:    client,
 		launchers: launchers,
 		volumes:   launcher.NewVolumes(client),
 		vms:       kube.For[*machine](client, virtualMachines),
 		diskAPI:   disks,
-		disks:     platform.Disks{Store: diskStore{disks}, Kind: virtualMachineDisks.Kind, Fixed: "on gdc a disk keeps the size that it was made with"},
+		listers:   platform.NewListers(),
 		secrets:   kube.For[*corev1.Secret](client, kube.Secrets),
 		guests:    kube.NewChildren(kube.For[*corev1.Pod](client, kube.Pods), podLabel, ""),
 	}
+	p.disks = platform.Disks{
+		Store: diskStore{disks}, Client: client, Resource: virtualMachineDisks, Users: p.DiskUsers,
+		Fixed: "on gdc a disk keeps the size that it was made with",
+	}
+	return p
 }
 
 // Name implements workload.Platform.

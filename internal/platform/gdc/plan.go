@@ -1,6 +1,7 @@
 package gdc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
+	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
@@ -25,6 +27,7 @@ func (p *Platform) PlanVM(ctx context.Context, before *workload.VM, after worklo
 	} else {
 		draft, plan.Notices, err = p.planUpdate(ctx, *before, after)
 	}
+	plan.Notices = append(plan.Notices, platform.IgnitionNotice(*cmp.Or(before, &workload.VM{}), after)...)
 	if err = errors.Join(err, validate(after)); draft != nil && after.Running {
 		err = errors.Join(err, p.estimate(ctx, &plan, draft, before == nil))
 	}
@@ -53,6 +56,9 @@ func (p *Platform) planCreate(ctx context.Context, vm workload.VM) (*machine, []
 	}
 	if found {
 		replacing = other.attachments()
+	}
+	if vm, err = p.disks.NameBootDisk(ctx, vm); err != nil {
+		return nil, nil, err
 	}
 	draft := newMachine(vm)
 	notices, err := p.disks.Plan(ctx, workload.VM{}, vm, nil, draft.attachments(), replacing)
@@ -84,7 +90,7 @@ func checkBootSource(boot workload.BootSource) error {
 		return workload.Invalid("boot_disk", `on gdc a new VM needs one of image, clone_pvc and pvc, `+
 			`such as boot_disk = { image = "docker://quay.io/containerdisks/ubuntu:24.04" }.`)
 	case boot.Image != "" && sourceOf(boot.Image) == diskSource{}:
-		return workload.Invalid("boot_disk.image", "gdc cannot boot %q. An image starts with docker://, https:// or gs://.", boot.Image)
+		return workload.Invalid("boot_disk.image", "gdc cannot boot such an image. An image starts with docker://, https:// or gs://.")
 	}
 	return nil
 }
@@ -104,7 +110,7 @@ func validate(vm workload.VM) error {
 	refuse("gpus", typed && len(vm.GPUs) > 0, beside, "GPUs")
 	refuse("dedicated_cpus", typed && vm.DedicatedCPUs, beside, "dedicated CPUs")
 	refuse("hugepages", typed && !vm.Hugepages.IsZero(), beside, "hugepages")
-	refuse("cpu", !typed && vm.UID == "" && vm.CPU == 0, `on gdc a VM needs a size. Set cpu and memory, such as cpu = 4, or instance_type.`)
+	refuse("cpu", !typed && vm.CPU == 0, `on gdc a VM needs a size. Set cpu and memory, such as cpu = 4, or instance_type.`)
 	refuse("memory", !typed && vm.CPU > 0 && vm.Memory.IsZero(), `set memory beside cpu, such as memory = "16Gi".`)
 	return errors.Join(errs...)
 }
@@ -124,4 +130,28 @@ func (m *machine) kubeVirtVM(size compute, devices gpu) *kubevirtv1.VirtualMachi
 		ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace},
 		Spec:       kubevirtv1.VirtualMachineSpec{Template: &kubevirtv1.VirtualMachineInstanceTemplateSpec{Spec: spec}},
 	}
+}
+
+// VMDefaults implements workload.VMPlatform.
+func (*Platform) VMDefaults(vm workload.VM) workload.VM { return withDefaults(vm) }
+
+// HasVM implements workload.VMPlatform.
+func (p *Platform) HasVM(ctx context.Context, ref workload.Ref) bool {
+	return p.client.Lookup(ctx, virtualMachines, ref.Namespace, ref.Name).Exists()
+}
+
+// Obstacles implements workload.VMPlatform.
+func (p *Platform) Obstacles(ctx context.Context, before, after workload.VM) ([]workload.Notice, error) {
+	notices := platform.Dependencies{Client: p.client, Disks: virtualMachineDisks}.Missing(ctx, before, after)
+	if name := after.InstanceType; name != "" && name != before.InstanceType && p.client.Lookup(ctx, virtualMachineTypes, "", name) == kube.Absent {
+		notices = append(notices, workload.Notice{Summary: "No such instance_type", Detail: fmt.Sprintf(
+			"%s asks for VirtualMachineType %q, which the cluster does not have yet. It cannot start until it does.", after.Ref, name)})
+	}
+	taken, err := p.disks.TakenNames(ctx, before, after)
+	notices = append(notices, taken...)
+	if err != nil || after.CloudInit == (workload.CloudInit{}) || before.CloudInit != (workload.CloudInit{}) {
+		return notices, err
+	}
+	taken, err = platform.TakenName(ctx, p.client, kube.Secrets, after, secretName(after.Name))
+	return append(notices, taken...), err
 }

@@ -51,7 +51,10 @@ func (p *Platform) CreateVM(ctx context.Context, vm workload.VM, placement workl
 	if _, found, err := p.vms.Find(ctx, vm.Namespace, vm.Name); found || err != nil {
 		return vm, cmp.Or(err, exists)
 	}
-	vm = withDefaults(vm)
+	vm, err := p.disks.NameBootDisk(ctx, withDefaults(vm))
+	if err != nil {
+		return vm, err
+	}
 	m := newMachine(vm)
 	m.Spec.Scheduling.Affinity = placement.Apply(nil)
 	made, err := p.disks.Prepare(ctx, workload.VM{}, vm, nil, m.attachments())
@@ -76,7 +79,7 @@ func (p *Platform) CreateVM(ctx context.Context, vm workload.VM, placement workl
 // DeleteVM relies on the platform's finalizer, which holds the VM until its guest has stopped.
 func (p *Platform) DeleteVM(ctx context.Context, vm workload.VM, observe workload.Observer) error {
 	m, err := p.get(kube.WithoutCache(ctx), vm.Ref, vm.UID)
-	disks, hasSecret := platform.Leftovers(vm), vm.CloudInit != workload.CloudInit{}
+	disks, hasSecret := p.disks.Leftovers(vm), vm.CloudInit != workload.CloudInit{}
 	switch {
 	case errors.Is(err, workload.ErrReplaced):
 		return nil
@@ -85,6 +88,9 @@ func (p *Platform) DeleteVM(ctx context.Context, vm workload.VM, observe workloa
 		return err
 	default:
 		disks, hasSecret = m.attachments(), m.usesOurSecret()
+		if err := p.spareDisks(ctx, m, vm); err != nil {
+			return err
+		}
 	}
 	// Once the VM is gone no state would know of its Secret, while an apply can write that again.
 	if hasSecret {

@@ -35,10 +35,12 @@ func addBootDisk(object *kubevirtv1.VirtualMachine, vm workload.VM) {
 		source = claimSource(boot.PVC, false)
 	case boot.Ephemeral:
 		source.ContainerDisk = &kubevirtv1.ContainerDiskSource{Image: strings.TrimPrefix(boot.Image, registryScheme)}
+	case boot.Keep:
+		// KubeVirt deletes with the VM every disk that has a template, so this one is made beside the VM.
+		source.DataVolume = &kubevirtv1.DataVolumeSource{Name: cmp.Or(boot.Name, newBootName(vm.Name))}
 	default:
 		template := kubevirtv1.DataVolumeTemplateSpec{Spec: bootDataVolume(vm)}
-		// KubeVirt would adopt a disk that already has the template's name, and delete it with the VM.
-		template.Name = dependentName(vm.Name, "boot-"+strings.ToLower(rand.Text()[:6]))
+		template.Name = newBootName(vm.Name)
 		platform.Mark(&template.ObjectMeta, vm)
 		object.Spec.DataVolumeTemplates = append(object.Spec.DataVolumeTemplates, template)
 		source.DataVolume = &kubevirtv1.DataVolumeSource{Name: template.Name}
@@ -46,15 +48,20 @@ func addBootDisk(object *kubevirtv1.VirtualMachine, vm workload.VM) {
 	attach(specOf(object), bootVolume, source).BootOrder = new(uint(1))
 }
 
+// newBootName is random, because KubeVirt would adopt a disk that already has a template's name, and delete it with the VM.
+func newBootName(vm string) string {
+	return dependentName(vm, "boot-"+strings.ToLower(rand.Text()[:6]))
+}
+
 func bootDataVolume(vm workload.VM) cdiv1.DataVolumeSpec {
 	boot := vm.BootDisk
 	spec := cdiv1.DataVolumeSpec{Storage: storageOf(boot.Size, boot.StorageClass)}
 	switch {
 	case boot.DataSource != "":
-		from := resolve(boot.DataSource, vm.Namespace)
+		from := workload.Resolve(boot.DataSource, vm.Namespace)
 		spec.SourceRef = &cdiv1.DataVolumeSourceRef{Kind: cdiv1.DataVolumeDataSource, Namespace: &from.Namespace, Name: from.Name}
 	case boot.ClonePVC != "":
-		from := resolve(boot.ClonePVC, vm.Namespace)
+		from := workload.Resolve(boot.ClonePVC, vm.Namespace)
 		spec.Source = &cdiv1.DataVolumeSource{PVC: &cdiv1.DataVolumeSourcePVC{Namespace: from.Namespace, Name: from.Name}}
 	case strings.HasPrefix(boot.Image, registryScheme):
 		spec.Source = &cdiv1.DataVolumeSource{Registry: &cdiv1.DataVolumeSourceRegistry{URL: &boot.Image}}
@@ -78,11 +85,6 @@ func bootSourceOf(spec cdiv1.DataVolumeSpec, namespace string) workload.BootSour
 	default:
 		return workload.BootSource{}
 	}
-}
-
-func resolve(reference, namespace string) workload.Ref {
-	namespace, name, _ := strings.Cut(workload.Qualify(reference, namespace), "/")
-	return workload.Ref{Namespace: namespace, Name: name}
 }
 
 // storageOf leaves access and volume modes to CDI, which knows the best for each class.
@@ -118,18 +120,22 @@ func claimSource(name string, readOnly bool) kubevirtv1.VolumeSource {
 // renderDisks also keeps the templates true to the disks, though KubeVirt reads one only to make a disk anew.
 func renderDisks(object *kubevirtv1.VirtualMachine, before, after workload.VM) {
 	spec := specOf(object)
-	if template := templateOf(object, bootVolumeOf(spec)); template != nil && before.BootDisk.Size.Cmp(after.BootDisk.Size) != 0 {
-		resizeTemplate(template, after.BootDisk.Size)
-	}
-	for name, old := range before.DataDisks {
-		if disk, kept := after.DataDisks[name]; !kept || disk.PVC != old.PVC {
+	renderBootDisk(object, before, after)
+	for name := range before.DataDisks {
+		if _, kept := after.DataDisks[name]; !kept {
 			dropTemplate(object, name)
 			detach(spec, name)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(after.DataDisks)) {
-		if old, existed := before.DataDisks[name]; !existed || old != after.DataDisks[name] {
-			renderDataDisk(object, name, after.DataDisks[name])
+		disk := after.DataDisks[name]
+		old, existed := before.DataDisks[name]
+		if !existed || old.PVC != disk.PVC {
+			dropTemplate(object, name)
+			attach(spec, name, dataSource(object.Name, name, disk))
+		}
+		if !existed || old != disk {
+			renderDataDisk(object, name, disk)
 		}
 	}
 	for i := range object.Spec.DataVolumeTemplates {
@@ -139,20 +145,39 @@ func renderDisks(object *kubevirtv1.VirtualMachine, before, after workload.VM) {
 	}
 }
 
+func renderBootDisk(object *kubevirtv1.VirtualMachine, before, after workload.VM) {
+	boot := bootVolumeOf(object)
+	switch template := templateOf(object, boot); {
+	case boot.Name == "" && len(after.DataDisks) > 0:
+		platform.Annotate(object, noBootDiskAnnotation, platform.Flag(true))
+	case template == nil:
+	case after.BootDisk.Keep:
+		dropTemplate(object, boot.Name)
+	case before.BootDisk.Size.Cmp(after.BootDisk.Size) != 0:
+		resizeTemplate(template, after.BootDisk.Size)
+	}
+}
+
+func dataSource(vm, name string, disk workload.DataDisk) kubevirtv1.VolumeSource {
+	if disk.PVC != "" {
+		return claimSource(disk.PVC, disk.ReadOnly)
+	}
+	return kubevirtv1.VolumeSource{DataVolume: &kubevirtv1.DataVolumeSource{Name: dependentName(vm, name)}}
+}
+
+// renderDataDisk changes a disk that is attached, and keeps its bus, its serial and the like.
 func renderDataDisk(object *kubevirtv1.VirtualMachine, name string, disk workload.DataDisk) {
 	spec := specOf(object)
-	source := volumeNamed(spec, name).VolumeSource
-	if disk.PVC != "" {
-		source = claimSource(disk.PVC, disk.ReadOnly)
-	} else if source.DataVolume == nil {
-		source = kubevirtv1.VolumeSource{DataVolume: &kubevirtv1.DataVolumeSource{Name: dependentName(object.Name, name)}}
+	volume := volumeNamed(spec, name)
+	if volume.PersistentVolumeClaim != nil {
+		volume.PersistentVolumeClaim.ReadOnly = disk.ReadOnly
 	}
-	if device := attach(spec, name, source); device.Disk != nil {
+	if device := attach(spec, name, volume.VolumeSource); device.Disk != nil {
 		device.Disk.ReadOnly = disk.ReadOnly
 	}
 	if !disk.DeleteWithVM {
 		dropTemplate(object, name)
-	} else if template := templateOf(object, volumeNamed(spec, name)); template != nil {
+	} else if template := templateOf(object, volume); template != nil {
 		resizeTemplate(template, disk.Size)
 	}
 }
@@ -181,11 +206,13 @@ func attach(spec *kubevirtv1.VirtualMachineInstanceSpec, name string, source kub
 		}
 	}
 	*disks = append(*disks, kubevirtv1.Disk{
-		Name: name, Serial: name[:min(len(name), maxSerial)],
+		Name: name, Serial: serialOf(name),
 		DiskDevice: kubevirtv1.DiskDevice{Disk: &kubevirtv1.DiskTarget{Bus: kubevirtv1.DiskBusVirtio}},
 	})
 	return &(*disks)[len(*disks)-1]
 }
+
+func serialOf(name string) string { return name[:min(len(name), maxSerial)] }
 
 func isBare(spec *kubevirtv1.VirtualMachineInstanceSpec, volume string) bool {
 	return deviceNamed(spec, volume).Name == "" && !isFilesystem(spec, volume)
@@ -233,7 +260,8 @@ func deviceNamed(spec *kubevirtv1.VirtualMachineInstanceSpec, name string) kubev
 // hardDisks returns the volumes that hold a disk's data, in boot order. CD-ROMs and shared folders are not modelled.
 func hardDisks(spec *kubevirtv1.VirtualMachineInstanceSpec) []kubevirtv1.Volume {
 	disks := slices.DeleteFunc(slices.Clone(spec.Volumes), func(v kubevirtv1.Volume) bool {
-		return (launcher.ClaimOf(v) == "" && v.ContainerDisk == nil) || deviceNamed(spec, v.Name).CDRom != nil || isFilesystem(spec, v.Name)
+		holdsData := launcher.ClaimOf(v) != "" || v.ContainerDisk != nil || v.HostDisk != nil || v.Ephemeral != nil
+		return !holdsData || deviceNamed(spec, v.Name).CDRom != nil || isFilesystem(spec, v.Name)
 	})
 	order := func(v kubevirtv1.Volume) uint {
 		return *cmp.Or(deviceNamed(spec, v.Name).BootOrder, new(uint(math.MaxUint)))
@@ -248,8 +276,9 @@ func hardDisks(spec *kubevirtv1.VirtualMachineInstanceSpec) []kubevirtv1.Volume 
 	return disks
 }
 
-func bootVolumeOf(spec *kubevirtv1.VirtualMachineInstanceSpec) kubevirtv1.Volume {
-	if disks := hardDisks(spec); len(disks) > 0 {
+// bootVolumeOf gives the zero value for a VM that starts from the network or a CD-ROM.
+func bootVolumeOf(object *kubevirtv1.VirtualMachine) kubevirtv1.Volume {
+	if disks := hardDisks(specOf(object)); len(disks) > 0 && object.Annotations[noBootDiskAnnotation] == "" {
 		return disks[0]
 	}
 	return kubevirtv1.Volume{}

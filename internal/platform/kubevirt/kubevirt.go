@@ -25,6 +25,8 @@ const (
 	instanceProfileAnnotation = workload.Domain + "instance-profile"
 	// sizeAnnotation, on a PVC that we have grown, holds the size asked for, without storage overhead.
 	sizeAnnotation = workload.Domain + "size"
+	// noBootDiskAnnotation, on a VM that had no disk, keeps its first data disk from being read as its boot disk.
+	noBootDiskAnnotation = workload.Domain + "no-boot-disk"
 )
 
 var dataVolumes = kube.Resource{Group: "cdi.kubevirt.io", Version: "v1beta1", Plural: "datavolumes", Kind: "DataVolume"}
@@ -45,6 +47,7 @@ type Platform struct {
 	services    kube.API[*corev1.Service]
 	pods        kube.API[*corev1.Pod]
 
+	keptBootDisks  *kube.Children[*cdiv1.DataVolume]
 	storageClasses kube.Memo[[]*storagev1.StorageClass]
 	wholeIPProxy   kube.Memo[bool]
 }
@@ -63,6 +66,7 @@ func New(client *kube.Client, launchers *launcher.Cluster) *Platform {
 		services:    kube.For[*corev1.Service](client, kube.Services),
 		pods:        kube.For[*corev1.Pod](client, kube.Pods),
 	}
+	p.keptBootDisks = kube.NewChildren(p.dataVolumes, workload.VMLabel, workload.KeptBootLabel)
 	p.storageClasses.MaxAge = 30 * time.Second
 	return p
 }
@@ -122,3 +126,9 @@ func specOf(vm *kubevirtv1.VirtualMachine) *kubevirtv1.VirtualMachineInstanceSpe
 	}
 	return &vm.Spec.Template.Spec
 }
+
+// VMDefaults implements workload.VMPlatform.
+func (*Platform) VMDefaults(vm workload.VM) workload.VM { return withDefaults(vm) }
+
+// ServiceName implements workload.ServiceNamer.
+func (*Platform) ServiceName(vm string) string { return serviceName(vm) }

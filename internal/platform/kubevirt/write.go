@@ -15,7 +15,11 @@ import (
 
 // CreateVM implements workload.VMPlatform.
 func (p *Platform) CreateVM(ctx context.Context, vm workload.VM, placement workload.Placement) (workload.VM, error) {
-	vm = withDefaults(vm)
+	kept, err := p.keptBootDisk(ctx, vm)
+	if err != nil {
+		return vm, err
+	}
+	vm = withDefaults(withBootDisk(vm, kept))
 	object, err := p.newVM(ctx, vm)
 	if err != nil {
 		return vm, err
@@ -36,8 +40,8 @@ func (p *Platform) CreateVM(ctx context.Context, vm workload.VM, placement workl
 	if err != nil {
 		return vm, err
 	}
-	vm.UID, vm.Status = created.UID, statusOf(created, nil)
-	return vm, p.writeDependents(ctx, created, workload.VM{}, vm)
+	vm.UID, vm.Status, vm.Volumes = created.UID, statusOf(created, nil), volumesOf(created)
+	return vm, errors.Join(p.makeBootDisk(ctx, vm, kept), p.writeDependents(ctx, created, workload.VM{}, vm))
 }
 
 // checkNamesFree comes before the VM refers to a dependent, or it could boot with someone else's Secret or disk.
@@ -117,6 +121,11 @@ func (p *Platform) prepare(ctx context.Context, old *kubevirtv1.VirtualMachine, 
 	if err := p.checkNamesFree(ctx, draft, before, after); err != nil {
 		return err
 	}
+	if !before.BootDisk.Keep {
+		if err := p.markKeptBootDisk(ctx, old, after); err != nil {
+			return err
+		}
+	}
 	return errors.Join(p.changeDisks(ctx, old, before, after), p.writeDependents(ctx, draft, before, after))
 }
 
@@ -151,6 +160,10 @@ func (p *Platform) restart(ctx context.Context, object *kubevirtv1.VirtualMachin
 
 // DeleteVM relies on KubeVirt's finalizer, which holds the VM until its pod is gone.
 func (p *Platform) DeleteVM(ctx context.Context, vm workload.VM, observe workload.Observer) error {
+	cached := kube.WithCache(ctx)
+	if err := p.spareDisks(cached, vm); err != nil {
+		return err
+	}
 	lingers, err := p.vms.Delete(ctx, vm.Namespace, vm.Name, vm.UID)
 	if lingers {
 		err = p.vms.WaitGone(ctx, vm.Namespace, vm.Name, vm.UID, func(object *kubevirtv1.VirtualMachine) error {
@@ -164,7 +177,6 @@ func (p *Platform) DeleteVM(ctx context.Context, vm workload.VM, observe workloa
 
 	// The garbage collector would get to these too, but not before a replacement needs their names.
 	var errs []error
-	cached := kube.WithCache(ctx)
 	if hasCloudInit(vm) {
 		errs = append(errs, remove(cached, p.secrets, vm, cloudInitSecret(vm.Name)))
 	}

@@ -1,0 +1,69 @@
+package provider
+
+import (
+	"slices"
+
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
+)
+
+// refreshDisks leaves a disk that someone has deleted as it is, for as long as the guest holds its data.
+func (m *vmModel) refreshDisks(live workload.VM, namer workload.VolumeNamer) {
+	m.VolumeNames = workload.SyncKeys(live.Volumes, nil, nil)
+	if m.BootDisk == nil || !slices.Contains(live.Status.DeletedDisks, workload.BootKey) {
+		m.BootDisk = contentOf(m.BootDisk).refreshed(live, namer)
+	}
+	if len(live.DataDisks)+len(m.DataDisks) == 0 {
+		return
+	}
+	disks := make(map[string]dataDiskModel, len(live.DataDisks))
+	for name, disk := range live.DataDisks {
+		prior, known := m.DataDisks[name]
+		if known && slices.Contains(live.Status.DeletedDisks, name) {
+			disks[name] = prior
+			continue
+		}
+		disks[name] = dataDiskModel{
+			PVC:          refreshVolume(prior.PVC, disk.PVC, live.Namespace, namer),
+			Size:         refreshQuantity(prior.Size, disk.Size),
+			StorageClass: refreshString(prior.StorageClass, disk.StorageClass),
+			ReadOnly:     refreshBool(prior.ReadOnly, disk.ReadOnly),
+			DeleteWithVM: refreshBool(prior.DeleteWithVM, disk.DeleteWithVM),
+		}
+	}
+	m.DataDisks = disks
+}
+
+func (m bootDiskModel) refreshed(vm workload.VM, namer workload.VolumeNamer) *bootDiskModel {
+	live := vm.BootDisk
+	m.Image = refreshString(m.Image, live.Image)
+	m.PVC = refreshVolume(m.PVC, live.PVC, vm.Namespace, namer)
+	m.ClonePVC = refreshVolume(m.ClonePVC, live.ClonePVC, vm.Namespace, namer)
+	if workload.Qualify(m.DataSource.ValueString(), vm.Namespace) != workload.Qualify(live.DataSource, vm.Namespace) {
+		m.DataSource = stringOrNull(live.DataSource)
+	}
+	m.Size = refreshQuantity(m.Size, live.Size)
+	m.StorageClass = refreshString(m.StorageClass, live.StorageClass)
+	m.Ephemeral = refreshBool(m.Ephemeral, live.Ephemeral)
+	if vm.Owns(workload.BootKey) && m.asksToKeep() != live.Keep {
+		m.DeleteWithVM = types.BoolValue(!live.Keep)
+	}
+	return &m
+}
+
+func refreshVolume(prior types.String, live, namespace string, namer workload.VolumeNamer) types.String {
+	if sameVolume(prior.ValueString(), live, namespace, namer) {
+		return prior
+	}
+	return stringOrNull(live)
+}
+
+// sameVolume reports whether two values of pvc or clone_pvc name one disk, or are both empty.
+func sameVolume(a, b, namespace string, namer workload.VolumeNamer) bool {
+	if a == "" || b == "" {
+		return a == b
+	}
+	first, second := workload.Resolve(a, namespace), workload.Resolve(b, namespace)
+	return first.Namespace == second.Namespace && namer.ExistingVolume(first.Name) == namer.ExistingVolume(second.Name)
+}
