@@ -23,8 +23,8 @@ import (
 // CreateTokenAnnotation lets Create recognise its own write when the reply was lost.
 const CreateTokenAnnotation = "gpuplan.io/create-token"
 
-// fieldManager names this provider in managedFields.
-const fieldManager = "terraform-provider-gpu"
+// FieldManager names this provider in managedFields.
+const FieldManager = "terraform-provider-gpu"
 
 // Object is a pointer to a struct that embeds TypeMeta and ObjectMeta. It need
 // declare only the fields that its user reads or writes.
@@ -136,7 +136,7 @@ func (a API[T]) read(ctx context.Context, namespace, name string) (object T, raw
 // write sends a request that stores the object of that name.
 func (a API[T]) write(ctx context.Context, req request, namespace, name string) (object T, err error) {
 	a.forget(namespace, name)
-	req.query = url.Values{"fieldManager": {fieldManager}}
+	req.query = url.Values{"fieldManager": {FieldManager}}
 	body, err := a.client.do(ctx, req)
 	if err != nil {
 		return object, err

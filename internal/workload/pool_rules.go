@@ -63,14 +63,6 @@ func NodesReady(ready, wanted int) string {
 	return fmt.Sprintf("%d of %d nodes ready", ready, max(ready, wanted))
 }
 
-// StillRolling is the notice for a pool whose stored shape is not yet that of all its nodes.
-func StillRolling(pool PoolRef, progress string) Notice {
-	return Notice{
-		Summary: "Pool has not finished its rollout",
-		Detail:  fmt.Sprintf("Some nodes of %s are not yet as the state describes them: %s.", pool, progress),
-	}
-}
-
 // Draining is the progress of a pool that is being deleted.
 func Draining(nodes int, drainTimeout time.Duration) Progress {
 	detail := fmt.Sprintf("nodes left to drain and delete: %d", nodes)

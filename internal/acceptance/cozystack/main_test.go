@@ -56,11 +56,16 @@ func TestV16(t *testing.T) {
 	scenarios{
 		"VM": testVM, "refusals": testRefusals, "waits": testWaits, "import": testImport, "interrupted restart": testInterruptedRestart,
 		"delete": testDelete, "ten pools": testTenPools, "pool": testPool,
+		"unmodelled VM": testUnmodelledVM, "pool trouble": testPoolTrouble,
+		"pool settings": testPoolSettings("kubernetes-ml", `{"nodeGroups": {"p": {"maxUnhealthy": "1"}}}`, "spec.nodeGroups.p.maxUnhealthy"),
 	}.run(t, cozystacksim.V16)
 }
 
 func TestV17(t *testing.T) {
-	scenarios{"pool": testPoolObject}.run(t, cozystacksim.V17)
+	scenarios{
+		"pool":          testPoolObject,
+		"pool settings": testPoolSettings("kubernetes-nodes-ml-p", `{"maxUnhealthy": "1"}`, "spec.maxUnhealthy"),
+	}.run(t, cozystacksim.V17)
 }
 
 // tenant is a namespace, with the identity of its service account.

@@ -151,7 +151,7 @@ spec:
 
 	w := env.Workspace(acctest.Terraform, "import {\nto = gpu_node_pool.research\nid = \"hosted/research/research-gpu\"\n}\n")
 	w.MustPlan("-generate-config-out=generated.tf")
-	w.MustPlan().MustNotWarn()
+	w.MustPlan()
 	w.MustChangeOnly("gpu_node_pool.research", "owner")
 	before := stored(env, hypershiftsim.NodePool, "research-gpu")
 	w.MustApply()

@@ -66,15 +66,20 @@ func (d *deployment) annotate(key, value string) {
 }
 
 // describeNode tells the autoscaler what a node would offer. The pool's size includes that of its instance type.
-func (d *deployment) describeNode(before, pool workload.Pool) {
-	guestResource := guestGPUResource(pool)
-	d.annotate(cpuAnnotation, strconv.FormatInt(pool.CPU, 10))
-	d.annotate(memoryAnnotation, pool.Memory.String())
-	d.annotate(gpuTypeAnnotation, guestResource)
-	d.annotate(gpuCountAnnotation, strconv.FormatInt(countFor(guestResource, pool.GPUs), 10))
-	if !pool.Disk.Size.IsZero() || !before.Disk.Size.IsZero() {
-		d.annotate(diskAnnotation, pool.Disk.Size.String())
+// A figure that is there, which someone may have tuned, changes only with the attributes that it comes from.
+func (d *deployment) describeNode(before, pool workload.Pool, changes workload.Changes) {
+	describe := func(key, value string, attributes ...string) {
+		if d.Annotations[key] == "" || changes.Has(attributes...) {
+			d.annotate(key, value)
+		}
 	}
+	guestResource := guestGPUResource(pool)
+	gpus := countFor(guestResource, pool.GPUs)
+	describe(cpuAnnotation, strconv.FormatInt(pool.CPU, 10), "cpu", "instance_type")
+	describe(memoryAnnotation, pool.Memory.String(), "memory", "instance_type")
+	describe(diskAnnotation, pool.Disk.Size.String(), "disk.size")
+	describe(gpuTypeAnnotation, guestResource, "cluster_api.guest_gpu_resource")
+	describe(gpuCountAnnotation, strconv.FormatInt(gpus, 10), "gpus", "instance_type", "cluster_api.guest_gpu_resource")
 	// Others may have listed labels that the bootstrap template gives.
 	listed, _ := labels.ConvertSelectorToLabelsMap(d.Annotations[labelsAnnotation])
 	d.annotate(labelsAnnotation, labels.Set(workload.SyncKeys(listed, before.NodeLabels, d.guestLabels())).String())

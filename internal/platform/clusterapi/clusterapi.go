@@ -142,7 +142,7 @@ func (p *Platform) CreatePool(ctx context.Context, pool workload.Pool) (workload
 	}
 	object := newDeployment(pool, api.Version)
 	object.Spec.Template.Spec.InfrastructureRef = object.refer(next.Resource, name)
-	object.describeNode(workload.Pool{}, next.sized)
+	object.describeNode(workload.Pool{}, next.sized, nil)
 	if object, err = api.Create(ctx, object); err != nil {
 		return workload.Pool{}, errors.Join(kube.AsWorkloadError(err), p.prune(ctx, pool, ""))
 	}
@@ -163,9 +163,7 @@ func (p *Platform) ReadPool(ctx context.Context, ref workload.PoolRef, uid types
 		return workload.Pool{}, err
 	}
 	pool, err := poolOf(object, current)
-	if status := object.Status; status.outdated() {
-		pool.Status.Notices = []workload.Notice{workload.StillRolling(ref, fmt.Sprintf("%d of %d machines are up to date", status.upToDate(), status.Replicas))}
-	}
+	pool.Status.Notices = object.health().Notices(pool)
 	return pool, err
 }
 
@@ -188,6 +186,9 @@ func poolOf(object *deployment, current blueprint) (workload.Pool, error) {
 		return pool, err
 	}
 	shape.read(&pool)
+	if vm, onKubeVirt := shape.(*kubeVirtMachine); onKubeVirt {
+		pool.GPUs = vm.gpus(&object.ObjectMeta)
+	}
 	if current.Kind == openStackTemplates.Kind {
 		object.readDeclared(&pool)
 	}
@@ -225,7 +226,7 @@ func (p *Platform) UpdatePool(ctx context.Context, before, after workload.Pool) 
 			object.Spec.Template.Spec.InfrastructureRef = object.refer(next.Resource, rotated)
 		}
 		if changes.Has("autoscaling", "gpus", "instance_type", "cpu", "memory", "disk.size", "node_labels", "cluster_api.guest_gpu_resource") {
-			object.describeNode(before, next.sized)
+			object.describeNode(before, next.sized, changes)
 		}
 		return nil
 	})

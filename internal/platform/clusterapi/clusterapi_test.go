@@ -77,7 +77,7 @@ func TestWhatIsWrittenIsReadBack(t *testing.T) {
 			} else {
 				object.set(before, after)
 			}
-			object.describeNode(before, after)
+			object.describeNode(before, after, workload.PoolChanges(before, after))
 			var err error
 			if current, err = current.rewrite(func(shape machineShape) error { return shape.write(before, after) }); err != nil {
 				t.Fatal(err)
@@ -85,6 +85,9 @@ func TestWhatIsWrittenIsReadBack(t *testing.T) {
 			read, err := poolOf(object, current)
 			if lost := workload.PoolChanges(read, after); err != nil || len(lost) > 0 {
 				t.Fatalf("%v differ (%v) in %s", lost, err, current.spec)
+			}
+			if lost, err := current.unmodelled(read); err != nil || len(lost) > 0 {
+				t.Fatalf("%v count as someone else's (%v) in %s", lost, err, current.spec)
 			}
 			before = after
 		}
@@ -104,7 +107,9 @@ func TestOpenStackTemplateKeepsWhatIsNotModelled(t *testing.T) {
 template: {spec: {
   flavor: %s, image: {imageRef: {name: golden}}, identityRef: {name: cloud, cloudName: lab},
   rootVolume: {sizeGiB: 50, availabilityZone: {from: Machine}},
-  ports: [{network: {filter: {name: %s}}, vnicType: direct}, {network: {filter: {tags: [storage]}}}]}}`
+  securityGroups: [{filter: {name: %[2]s}}, {filter: {name: ssh, projectID: ops}}, {filter: {tags: [gpu]}}],
+  ports: [{network: {filter: {name: %[2]s}}, vnicType: direct,
+    fixedIPs: [{subnet: {filter: {name: %[2]s}}}, {subnet: {filter: {name: v6}}}]}, {network: {filter: {tags: [storage]}}}]}}`
 	current := blueprint{kube.Resource{Kind: openStackTemplates.Kind, Version: v1beta1}, decode[json.RawMessage](t, fmt.Sprintf(spec, "small", "old"))}
 	before, err := poolOf(&deployment{}, current)
 	if err != nil {
@@ -112,6 +117,7 @@ template: {spec: {
 	}
 	after := before
 	after.ClusterAPI.OpenStack.Flavor, after.ClusterAPI.OpenStack.Network = "large", "new"
+	after.ClusterAPI.OpenStack.Subnet, after.ClusterAPI.OpenStack.SecurityGroups = "new", []string{"new", "ssh"}
 	next, err := current.rewrite(func(shape machineShape) error { return shape.write(before, after) })
 	if want := decode[json.RawMessage](t, fmt.Sprintf(spec, "large", "new")); err != nil || string(next.spec) != string(want) {
 		t.Errorf("got %s (%v), want %s", next.spec, err, want)
@@ -120,7 +126,7 @@ template: {spec: {
 
 func TestScaleFromZeroCountsOnlyGPUs(t *testing.T) {
 	object := decode[*deployment](t, "metadata: {annotations: {"+labelsAnnotation+": cluster-api/accelerator=mi300}}")
-	object.describeNode(workload.Pool{}, workload.Pool{CPU: 8, GPUs: map[string]int64{"amd.com/MI300X": 2, "mellanox.com/cx7": 1}})
+	object.describeNode(workload.Pool{}, workload.Pool{CPU: 8, GPUs: map[string]int64{"amd.com/MI300X": 2, "mellanox.com/cx7": 1}}, nil)
 	want := map[string]string{cpuAnnotation: "8", gpuCountAnnotation: "2", gpuTypeAnnotation: "amd.com/gpu", labelsAnnotation: "cluster-api/accelerator=mi300"}
 	if !maps.Equal(object.Annotations, want) {
 		t.Errorf("got %v, want %v", object.Annotations, want)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
+	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
@@ -51,6 +52,7 @@ func (d *deployment) set(before, after workload.Pool) {
 			set()
 		}
 	}
+	platform.NoteGPUs(&d.ObjectMeta, after.GPUs)
 }
 
 func (d *deployment) strategy() *strategy {

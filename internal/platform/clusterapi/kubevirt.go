@@ -12,7 +12,9 @@ import (
 	kubevirtv1 "kubevirt.io/api/core/v1"
 	cdiv1 "kubevirt.io/containerized-data-importer-api/pkg/apis/core/v1beta1"
 
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
+	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
@@ -47,7 +49,7 @@ func (m *kubeVirtMachine) read(pool *workload.Pool) {
 		return
 	}
 	spec := &vm.Template.Spec
-	pool.GPUs, pool.Networks, pool.NodeSelector = launcher.Devices(spec), launcher.ExtraNetworks(spec), spec.NodeSelector
+	pool.Networks, pool.NodeSelector = launcher.ExtraNetworks(spec), spec.NodeSelector
 	if vm.Instancetype != nil {
 		pool.InstanceType = vm.Instancetype.Name
 	} else {
@@ -55,6 +57,18 @@ func (m *kubeVirtMachine) read(pool *workload.Pool) {
 	}
 	pool.Disk = readRootDisk(vm)
 	pool.Status.Workers = m.workers(pool.PoolRef, false)
+}
+
+// gpus leaves out host devices such as network cards. pool is the metadata of the MachineDeployment.
+func (m *kubeVirtMachine) gpus(pool *metav1.ObjectMeta) capacity.Resources {
+	if m.VM.Spec.Template == nil {
+		return nil
+	}
+	spec := m.VM.Spec.Template.Spec
+	spec.Domain.Devices.HostDevices = slices.DeleteFunc(slices.Clone(spec.Domain.Devices.HostDevices), func(d kubevirtv1.HostDevice) bool {
+		return !platform.IsPoolGPU(pool, d.DeviceName)
+	})
+	return launcher.Devices(&spec)
 }
 
 func (m *kubeVirtMachine) workers(pool workload.PoolRef, externalCluster bool) workload.Workers {
@@ -83,11 +97,18 @@ func (m *kubeVirtMachine) write(before, after workload.Pool) error {
 	metav1.SetMetaDataLabel(&vm.Template.ObjectMeta, workload.PoolLabel, after.Name)
 
 	spec := &vm.Template.Spec
-	launcher.SetDevices(spec, after.GPUs)
-	launcher.SetExtraNetworks(spec, after.Networks)
+	if changes.Has("gpus") {
+		// The first call changes no device. It notes those that count as GPUs, so that the second may remove them.
+		var notes metav1.ObjectMeta
+		launcher.SetGPUs(&notes, spec, before.GPUs)
+		launcher.SetGPUs(&notes, spec, after.GPUs)
+	}
+	if changes.Has("networks") {
+		launcher.SetExtraNetworks(spec, after.Networks)
+	}
 	spec.NodeSelector = after.NodeSelector
 	if changes.Has("instance_type", "cpu", "memory") {
-		setSize(vm, withKubeVirtDefaults(after))
+		setSize(vm, withKubeVirtDefaults(after), changes)
 	}
 	if changes.Has("disk.size", "disk.storage_class", "disk.image") {
 		return writeRootDisk(vm, after.Disk)
@@ -95,14 +116,19 @@ func (m *kubeVirtMachine) write(before, after workload.Pool) error {
 	return nil
 }
 
-func setSize(vm *kubevirtv1.VirtualMachineSpec, pool workload.Pool) {
+func setSize(vm *kubevirtv1.VirtualMachineSpec, pool workload.Pool, changes workload.Changes) {
 	if pool.InstanceType == "" {
 		vm.Instancetype = nil
 	} else if vm.Instancetype == nil || vm.Instancetype.Name != pool.InstanceType {
-		vm.Instancetype = &kubevirtv1.InstancetypeMatcher{Name: pool.InstanceType}
+		kind := ptr.Deref(vm.Instancetype, kubevirtv1.InstancetypeMatcher{}).Kind
+		vm.Instancetype = &kubevirtv1.InstancetypeMatcher{Name: pool.InstanceType, Kind: kind}
 	}
-	launcher.SetCPUs(&vm.Template.Spec, pool.CPU)
-	launcher.SetGuestMemory(&vm.Template.Spec, pool.Memory)
+	if changes.Has("instance_type", "cpu") {
+		launcher.SetCPUs(&vm.Template.Spec, pool.CPU)
+	}
+	if changes.Has("instance_type", "memory") {
+		launcher.SetGuestMemory(&vm.Template.Spec, pool.Memory)
+	}
 }
 
 // rootOf finds the volume that a VM boots from, and the template of its DataVolume. Either may be nil.

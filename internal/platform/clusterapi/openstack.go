@@ -1,6 +1,7 @@
 package clusterapi
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"regexp"
@@ -36,8 +37,8 @@ type openStackVolume struct {
 }
 
 type port struct {
-	Network  parameter `json:"network,omitzero"`
-	FixedIPs []fixedIP `json:"fixedIPs,omitempty"`
+	Network  parameter         `json:"network,omitzero"`
+	FixedIPs []json.RawMessage `json:"fixedIPs,omitempty"`
 }
 
 type fixedIP struct {
@@ -109,8 +110,8 @@ func (m *openStackMachine[F]) read(pool *workload.Pool) {
 	}
 	if first := (port{}); len(m.Ports) > 0 && json.Unmarshal(m.Ports[0], &first) == nil {
 		machine.Network = first.Network.String()
-		if len(first.FixedIPs) > 0 {
-			machine.Subnet = first.FixedIPs[0].Subnet.String()
+		if address := (fixedIP{}); len(first.FixedIPs) > 0 && json.Unmarshal(first.FixedIPs[0], &address) == nil {
+			machine.Subnet = address.Subnet.String()
 		}
 	}
 	pool.ClusterAPI.OpenStack = machine
@@ -129,26 +130,57 @@ func (m *openStackMachine[F]) write(before, after workload.Pool) error {
 		m.RootVolume = &openStackVolume{SizeGiB: after.Disk.Size.Value() / gibibyte, Type: after.Disk.StorageClass}
 	}
 	if !slices.Equal(was.SecurityGroups, machine.SecurityGroups) {
-		m.SecurityGroups = make([]parameter, len(machine.SecurityGroups))
-		for i, name := range machine.SecurityGroups {
-			m.SecurityGroups[i].set(name)
-		}
+		m.setSecurityGroups(machine.SecurityGroups)
 	}
 	if was.Network == machine.Network && was.Subnet == machine.Subnet {
 		return nil
 	}
+	return m.setFirstPort(was, machine)
+}
+
+// setSecurityGroups keeps the entries that stay as they are, and those that pick groups by other means than a name.
+func (m *openStackMachine[F]) setSecurityGroups(names []string) {
+	groups := make([]parameter, len(names))
+	for i, name := range names {
+		groups[i].set(name)
+	}
+	for _, group := range m.SecurityGroups {
+		if group.String() == "" {
+			groups = append(groups, group)
+		}
+	}
+	m.SecurityGroups = groups
+}
+
+func (m *openStackMachine[F]) setFirstPort(was, machine workload.OpenStackMachine) (err error) {
 	if len(m.Ports) == 0 {
 		m.Ports = []json.RawMessage{emptyObject}
 	}
-	var err error
 	m.Ports[0], err = kube.Rewrite(m.Ports[0], func(first *port) error {
 		first.Network.set(machine.Network)
-		if was.Subnet != machine.Subnet {
-			if first.FixedIPs = nil; machine.Subnet != "" {
-				first.FixedIPs = make([]fixedIP, 1)
-				first.FixedIPs[0].Subnet.set(machine.Subnet)
-			}
+		if was.Subnet == machine.Subnet {
+			return nil
 		}
+		return first.setSubnet(machine.Subnet)
+	})
+	// A machine without ports gets one on the cluster's network, as does a port that says nothing.
+	if len(m.Ports) == 1 && bytes.Equal(m.Ports[0], emptyObject) {
+		m.Ports = nil
+	}
+	return err
+}
+
+// setSubnet changes the first address and keeps the others, unless the port is to name no subnet.
+func (p *port) setSubnet(subnet string) (err error) {
+	if subnet == "" {
+		p.FixedIPs = nil
+		return nil
+	}
+	if len(p.FixedIPs) == 0 {
+		p.FixedIPs = []json.RawMessage{emptyObject}
+	}
+	p.FixedIPs[0], err = kube.Rewrite(p.FixedIPs[0], func(first *fixedIP) error {
+		first.Subnet.set(subnet)
 		return nil
 	})
 	return err

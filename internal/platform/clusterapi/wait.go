@@ -87,6 +87,20 @@ func (d *deployment) progress(sets []*deployment, rolling bool) workload.Progres
 	return progress
 }
 
+func (d *deployment) health() workload.PoolHealth {
+	status := d.Status
+	health := workload.PoolHealth{Deleting: d.DeletionTimestamp != nil, Rolling: status.outdated()}
+	var causes []string
+	if health.Rolling {
+		causes = append(causes, fmt.Sprintf("%d of %d machines are up to date", status.upToDate(), status.Replicas))
+	}
+	if cause := causeAmong(slices.Concat(status.V1Beta2.Conditions, status.Conditions)); cause != "" {
+		causes = append(causes, cause)
+	}
+	health.Cause = strings.Join(causes, "; ")
+	return health
+}
+
 func (s deploymentStatus) upToDate() int { return cmp.Or(s.UpToDateReplicas, s.UpdatedReplicas) }
 
 func (s deploymentStatus) outdated() bool { return s.upToDate() < s.Replicas }

@@ -91,7 +91,8 @@ func (p *Platform) ReadPool(ctx context.Context, ref workload.PoolRef, uid types
 		return workload.Pool{}, err
 	}
 	pods, err := p.workers.Of(ctx, ref.Namespace, deploymentOf(ref))
-	stored.Status.ReadyNodes, stored.Status.Notices = countWorkers(pods, nil).ready, operatorNotices(stored.Pool)
+	stored.Status.ReadyNodes = countWorkers(pods, nil).ready
+	stored.Status.Notices = append(stored.health(pods).Notices(stored.Pool), operatorNotices(stored.Pool)...)
 	return stored.Pool, err
 }
 

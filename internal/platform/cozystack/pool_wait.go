@@ -11,6 +11,7 @@ import (
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
+	"github.com/gpuplan/terraform-provider-gpu/internal/podstatus"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
@@ -43,6 +44,39 @@ func countWorkers(pods []*corev1.Pod, outgoing podSet) (count workerCount) {
 		}
 	}
 	return count
+}
+
+func (s storedPool) health(pods []*corev1.Pod) workload.PoolHealth {
+	var deleted *metav1.Time
+	var verdict metav1.Condition
+	if s.object != nil {
+		deleted, verdict = s.object.DeletionTimestamp, s.object.verdict()
+	} else {
+		deleted, verdict = s.parent.DeletionTimestamp, s.parent.verdict()
+	}
+	health := workload.PoolHealth{Deleting: deleted != nil, Rolling: countRevisions(pods) > 1}
+	if verdict.Status == metav1.ConditionFalse {
+		health.Blocked, health.Cause = true, verdict.Message
+		return health
+	}
+	for _, pod := range pods {
+		if progress := podstatus.Of(pod); progress.Phase == workload.Unschedulable {
+			health.Cause = progress.Detail
+		}
+	}
+	return health
+}
+
+// countRevisions goes by the workers' names. Cluster API ends each with five random characters, and the rest names the revision.
+func countRevisions(pods []*corev1.Pod) int {
+	const randomLength = 5
+	revisions := map[string]bool{}
+	for _, pod := range pods {
+		if instance := metav1.GetControllerOfNoCopy(pod); instance != nil && platform.HoldsRoom(pod) && pod.DeletionTimestamp == nil {
+			revisions[instance.Name[:max(0, len(instance.Name)-randomLength)]] = true
+		}
+	}
+	return len(revisions)
 }
 
 // WaitPool implements workload.PoolPlatform. A node counts as ready once its VM runs: a tenant sees no Machines.

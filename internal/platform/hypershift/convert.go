@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
@@ -53,11 +54,14 @@ func newNodePool(pool workload.Pool) *nodePool {
 // set writes only what has changed: even a new order of the same devices would replace every node.
 func (o *nodePool) set(pool workload.Pool, changes workload.Changes) {
 	spec, vm, own := &o.Spec, &o.Spec.Platform.KubeVirt, pool.HyperShift
+	// This comes before the owner, which changes what counts as a GPU.
+	if changes.Has("gpus") {
+		o.setGPUs(pool.GPUs)
+	}
 	setters := map[string]func(){
 		"owner":              func() { metav1.SetMetaDataLabel(&o.ObjectMeta, workload.OwnerLabel, pool.Owner) },
 		"replicas":           func() { spec.setSize(pool) },
 		"autoscaling":        func() { spec.setSize(pool) },
-		"gpus":               func() { vm.HostDevices = hostDevicesOf(pool.GPUs) },
 		"cpu":                func() { vm.Compute.Cores = pool.CPU },
 		"memory":             func() { vm.Compute.Memory = pool.Memory },
 		"disk.size":          func() { vm.RootVolume.Persistent.Size = pool.Disk.Size },
@@ -85,6 +89,7 @@ func (o *nodePool) set(pool workload.Pool, changes workload.Changes) {
 			set()
 		}
 	}
+	platform.NoteGPUs(&o.ObjectMeta, pool.GPUs)
 }
 
 // setSize writes both fields at once: with both the API refuses, and with neither every node is deleted.
@@ -126,7 +131,7 @@ func (o *nodePool) pool() workload.Pool {
 	pool := workload.Pool{
 		PoolRef: o.ref(), UID: o.UID, Owner: o.Labels[workload.OwnerLabel],
 		Replicas:     ptr.Deref(spec.Replicas, 0),
-		GPUs:         vm.gpus(),
+		GPUs:         o.gpus(),
 		CPU:          cmp.Or(vm.Compute.Cores, 1), // KubeVirt's default
 		Memory:       vm.Compute.Memory,
 		Disk:         workload.PoolDisk{Size: vm.RootVolume.Persistent.Size, StorageClass: vm.RootVolume.Persistent.StorageClass},
@@ -159,20 +164,33 @@ func (o *nodePool) pool() workload.Pool {
 
 func guestSelector(pool string) map[string]string { return map[string]string{guestPoolLabel: pool} }
 
-// gpus adds up repeated names, as HyperShift does.
-func (m machine) gpus() capacity.Resources {
-	gpus := capacity.Resources{}
-	for _, device := range m.HostDevices {
-		gpus[device.DeviceName] += cmp.Or(device.Count, 1)
+// devices adds up repeated names, as HyperShift does.
+func (o *nodePool) devices() (gpus, others capacity.Resources) {
+	gpus, others = capacity.Resources{}, capacity.Resources{}
+	for _, device := range o.Spec.Platform.KubeVirt.HostDevices {
+		if platform.IsPoolGPU(&o.ObjectMeta, device.DeviceName) {
+			gpus[device.DeviceName] += cmp.Or(device.Count, 1)
+		} else {
+			others[device.DeviceName] += cmp.Or(device.Count, 1)
+		}
 	}
+	return gpus, others
+}
+
+func (o *nodePool) gpus() capacity.Resources {
+	gpus, _ := o.devices()
 	return gpus
 }
 
-func hostDevicesOf(gpus capacity.Resources) (devices []hostDevice) {
+// setGPUs leaves the other host devices alone, unless gpus names them.
+func (o *nodePool) setGPUs(gpus capacity.Resources) {
+	vm := &o.Spec.Platform.KubeVirt
+	vm.HostDevices = slices.DeleteFunc(vm.HostDevices, func(device hostDevice) bool {
+		return gpus[device.DeviceName] > 0 || platform.IsPoolGPU(&o.ObjectMeta, device.DeviceName)
+	})
 	for _, name := range slices.Sorted(maps.Keys(gpus)) {
-		devices = append(devices, hostDevice{DeviceName: name, Count: gpus[name]})
+		vm.HostDevices = append(vm.HostDevices, hostDevice{DeviceName: name, Count: gpus[name]})
 	}
-	return devices
 }
 
 func qosClass(guaranteed bool) string {

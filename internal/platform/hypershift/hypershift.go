@@ -98,9 +98,7 @@ func (p *Platform) ReadPool(ctx context.Context, ref workload.PoolRef, uid types
 		return workload.Pool{}, fmt.Errorf("NodePool %s/%s runs on %s, and only those on KubeVirt are supported", ref.Namespace, ref.Name, kind)
 	}
 	pool, err := p.poolOf(ctx, object)
-	if object.rolling() {
-		pool.Status.Notices = []workload.Notice{workload.StillRolling(ref, object.progress().Detail)}
-	}
+	pool.Status.Notices = object.health().Notices(pool)
 	return pool, err
 }
 
@@ -162,7 +160,7 @@ func (p *Platform) ListPools(ctx context.Context, namespace string) ([]workload.
 	objects, err := p.pools.List(ctx, namespace, kube.Selector{})
 	var refs []workload.PoolRef
 	for _, object := range objects {
-		if len(object.Spec.Platform.KubeVirt.HostDevices) > 0 {
+		if len(object.gpus()) > 0 {
 			refs = append(refs, object.ref())
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
@@ -61,7 +63,9 @@ func (p *Platform) PlanPool(ctx context.Context, before *workload.Pool, after wo
 		return plan, missing
 	}
 	where := workers(after.PoolRef, cluster.Spec.Platform.KubeVirt, "")
-	plan.Node, plan.External = nodeVM(after, where.Namespace), where.External
+	_, devices := live.devices()
+	maps.Copy(devices, after.GPUs)
+	plan.Node, plan.External = nodeVM(after, devices, where.Namespace), where.External
 	return plan, missing
 }
 
@@ -143,9 +147,9 @@ func atMost(attribute string, count, limit int) error {
 }
 
 // nodeVM is as much of the VM that HyperShift makes for a node as decides where it fits.
-func nodeVM(pool workload.Pool, namespace string) *kubevirtv1.VirtualMachine {
+func nodeVM(pool workload.Pool, devices capacity.Resources, namespace string) *kubevirtv1.VirtualMachine {
 	spec := kubevirtv1.VirtualMachineInstanceSpec{NodeSelector: pool.NodeSelector}
-	launcher.SetDevices(&spec, pool.GPUs)
+	launcher.SetDevices(&spec, devices)
 	// HyperShift passes GPUs as host devices.
 	for _, gpu := range spec.Domain.Devices.GPUs {
 		spec.Domain.Devices.HostDevices = append(spec.Domain.Devices.HostDevices, kubevirtv1.HostDevice{Name: gpu.Name, DeviceName: gpu.DeviceName})

@@ -13,10 +13,12 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
+const notPaused = "ReconciliationActive"
+
 var (
 	// blocking conditions stop the controller while they are false.
 	blocking = []string{
-		"ReconciliationActive", "ValidReleaseImage", "ValidPlatformImage", "ValidPlatformConfig", "ValidTuningConfig",
+		notPaused, "ValidReleaseImage", "ValidPlatformImage", "ValidPlatformConfig", "ValidTuningConfig",
 		"ValidArchPlatform", "ValidMachineTemplate", "UpdateManagementEnabled",
 	}
 	updating = []string{"UpdatingPlatformMachineTemplate", "UpdatingConfig", "UpdatingVersion"}
@@ -55,10 +57,8 @@ func (o *nodePool) progress() workload.Progress {
 	if o.DeletionTimestamp != nil {
 		return workload.Progress{Phase: workload.Failed, Detail: "someone is deleting the NodePool"}
 	}
-	for _, name := range blocking {
-		if c := o.condition(name); c != nil && c.Status == metav1.ConditionFalse {
-			return workload.Progress{Phase: workload.Blocked, Detail: count + "; " + describe(c)}
-		}
+	if c := o.blocker(); c != nil {
+		return workload.Progress{Phase: workload.Blocked, Detail: count + "; " + describe(c)}
 	}
 	if pending := o.pending(most); pending != "" {
 		return workload.Progress{Detail: count + "; " + pending}
@@ -67,6 +67,28 @@ func (o *nodePool) progress() workload.Progress {
 		return workload.Progress{Detail: count}
 	}
 	return workload.Progress{Phase: workload.Done, Detail: count}
+}
+
+func (o *nodePool) health() workload.PoolHealth {
+	health := workload.PoolHealth{Deleting: o.DeletionTimestamp != nil, Rolling: o.rolling()}
+	if c := o.blocker(); c != nil {
+		// Someone who pauses a pool means to.
+		health.Blocked, health.Cause = c.Type != notPaused, describe(c)
+	} else if !health.Deleting {
+		_, most := o.pool().Bounds()
+		health.Cause = o.pending(most)
+	}
+	return health
+}
+
+// blocker returns the condition that stops the controller, or nil.
+func (o *nodePool) blocker() *metav1.Condition {
+	for _, name := range blocking {
+		if c := o.condition(name); c != nil && c.Status == metav1.ConditionFalse {
+			return c
+		}
+	}
+	return nil
 }
 
 // pending says what the conditions show to be unfinished, if anything.
