@@ -13,6 +13,10 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims, services]
     verbs: [get, list]
+  # What else uses a disk that would be deleted
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
   # Cloud-init and SSH keys
   - apiGroups: [""]
     resources: [secrets]

@@ -28,14 +28,14 @@ func testHikube(e tenant) {
 	applied := w.MustApply()
 	applied.MustWarn("GPU capacity not checked")
 	applied.MustWarn("Cloud-init can be read from the VM", "ai-workstation")
-	applied.MustWarn("Every port may be exposed", "ai-workstation")
 	applied.MustWarn("Pool starts with more nodes than its minimum", "gpu-training")
 
 	e.expect("virtual-machine-ai-workstation", map[string]string{
 		"instanceType": `"u1.2xlarge"`, "instanceProfile": `"ubuntu"`, "gpus": gpuList(a100, 1), "running": "true",
 		"systemDisk": `{"image":"ubuntu","storage":"200Gi","storageClass":"replicated"}`,
-		"external":   "true", "externalMethod": `"PortList"`, "externalPorts": "[22,8888]", "sshKeys": `["ssh-ed25519 AAAA me"]`,
-		"cloudInit": `"#cloud-config\npackage_update: true\npackages: [ubuntu-drivers-common]\nruncmd:\n  - [ubuntu-drivers, install]\n  - [modprobe, nvidia]\n"`,
+		"external":   "true", "externalMethod": `"WholeIP"`, "sshKeys": `["ssh-ed25519 AAAA me"]`,
+		"cloudInit": `"#cloud-config\npackage_update: true\npackages: [ubuntu-drivers-common, ufw]\nruncmd:\n` +
+			`  - [ufw, allow, \"22,8888/tcp\"]\n  - [ufw, --force, enable]\n  - [ubuntu-drivers, install]\n  - [modprobe, nvidia]\n"`,
 	})
 	e.expect("virtual-machine-llm", map[string]string{"instanceType": `"u1.8xlarge"`, "gpus": gpuList(h100, 4), "external": "false"})
 	const group = `{"ephemeralStorage":%q,"gpus":%s,"instanceType":%q,"maxReplicas":%d,"minReplicas":%d,"resources":{},"roles":[%q]}`
