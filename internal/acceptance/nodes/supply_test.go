@@ -126,8 +126,8 @@ func TestUnknownNodeAndAVMThatRefersToNothing(t *testing.T) {
 	w.Replace("depends_on = [gpu_allocation.a]", "").MustApply()
 
 	// Nothing orders the VM's destroy before the node's, so the node waits for it.
-	w.Config(allocation).Replace(`input = "n1"`, `input = "n2"`).MustApply().
-		MustDo(map[string]string{"terraform_data.node": "update", "gpu_allocation.a": "replace", vmAddress: "delete"})
+	w.Config(allocationOf("a", "n2", "pod = 0")).MustApply().
+		MustDo(map[string]string{"terraform_data.node": "delete", "gpu_allocation.a": "replace", vmAddress: "delete"})
 	r.mustOffer("n1", sandbox.GPUs{whole: 2})
 	r.mustOffer("n2", sandbox.GPUs{h100VM: 2})
 }
