@@ -98,7 +98,7 @@ func (f fixture) writtenObjects() (objects []unstructured.Unstructured) {
 func providerFields(object metav1.Object) (fields []byte) {
 	for _, entry := range object.GetManagedFields() {
 		if entry.Manager == "terraform-provider-gpu" {
-			fields = append(fields, entry.FieldsV1.Raw...)
+			fields = append(fields, entry.FieldsV1.GetRawBytes()...)
 		}
 	}
 	return fields

@@ -37,16 +37,23 @@ type upgradeCase struct {
 	// claimCount counts its PVCs, and kept names those that outlast a destroy.
 	claimCount int
 	kept       []string
+	// selective is the address of a VM that has the line nodeSelector, if there is one.
+	selective string
+	// unrefreshed is what a plan with -refresh=false does.
+	unrefreshed map[string]string
 }
+
+const nodeSelector = `node_selector = { "kubernetes.io/hostname" = "host" }`
 
 // Groups run side by side. A group's cases take turns, as a cluster serves one release of Cozystack at a time.
 var groups = map[string][]upgradeCase{
 	"vms": {{
-		name: "vms", podCount: 5, claimCount: 11,
+		name: "vms", podCount: 5, claimCount: 11, selective: "gpu_virtual_machine.train",
 		kept: []string{"dataset", "edge-results", "golden", "own-root", "train-results"},
 	}},
 	"pools": {{name: "pools", podCount: 2}},
-	"nodes": {{name: "nodes", podCount: 1}},
+	// Only a refresh tells the CLI that logs has become sensitive. Without one it plans an update that sets the mark.
+	"nodes": {{name: "nodes", podCount: 1, unrefreshed: map[string]string{"gpu_job.finished": "update"}}},
 	"cozystack": {
 		// This release starts two nodes in every group, also in the cluster's default one.
 		{name: "cozystack-0-41", cozystack: new(cozystacksim.V041), podCount: 5, podsLeft: 2, claimCount: 1},
@@ -101,7 +108,7 @@ func testCase(t *testing.T, cli acctest.CLI, f fixture) {
 	}
 	released := attributesOf(w.State())
 
-	w.MustPlanEmpty("-refresh=false")
+	w.MustPlan("-refresh=false").MustDo(f.unrefreshed)
 	w.MustPlanEmpty()
 	w.MustApply(acctest.PlanFile).MustDo(nil)
 	f.expectKept(released, attributesOf(w.State()))
@@ -109,6 +116,12 @@ func testCase(t *testing.T, cli acctest.CLI, f fixture) {
 		if request.IsWrite() {
 			t.Errorf("with nothing to change, the provider sent %s", request)
 		}
+	}
+
+	if f.selective != "" {
+		// The release kept no record of which lines were set, so the run above, which changed nothing, had to make one.
+		w.Replace(nodeSelector, "").MustPlan().MustDo(map[string]string{f.selective: "update"})
+		w.Config(f.read(configFile))
 	}
 
 	updates := map[string]string{}
