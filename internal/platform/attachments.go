@@ -59,7 +59,12 @@ func (list Attachments) Remember(object *metav1.ObjectMeta) {
 }
 
 // DiskName names a disk that we make for a VM. It is a stored format.
-func DiskName(vm, key string) string { return vm + "-" + key }
+func DiskName(vm, key string) string {
+	if key == workload.BootKey {
+		key = "boot"
+	}
+	return vm + "-" + key
+}
 
 // NewAttachments is the list of a VM that is yet to be made.
 func NewAttachments(vm workload.VM) Attachments {

@@ -45,11 +45,11 @@ func (d Disks) Resolve(ctx context.Context, vm workload.VM) workload.VM {
 // NameBootDisk chooses the object for a new VM's boot disk. It passes over each disk that an earlier VM of
 // this name kept, unless that one is to come back.
 func (d Disks) NameBootDisk(ctx context.Context, vm workload.VM) (workload.VM, error) {
-	for number, key := 1, workload.BootKey; vm.BootDisk.PVC == ""; number++ {
+	for number := 1; vm.BootDisk.PVC == ""; number++ {
+		vm.BootDisk.Name = DiskName(vm.Name, workload.BootKey)
 		if number > 1 {
-			key = workload.BootKey + "-" + strconv.Itoa(number)
+			vm.BootDisk.Name += "-" + strconv.Itoa(number)
 		}
-		vm.BootDisk.Name = DiskName(vm.Name, key)
 		live, found, err := d.find(ctx, vm.Namespace, vm.BootDisk.Name, false)
 		if !found || !IsKept(&live) {
 			return vm, err

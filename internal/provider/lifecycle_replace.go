@@ -43,7 +43,7 @@ func (p *planCall[M]) replaceIfChanged(attributes ...string) (changed []string) 
 		switch {
 		case !p.differs(attribute):
 		case equivalent(prior, valueAt(assumed, attribute)):
-			p.undecided = append(p.undecided, attribute)
+			p.undecided = append(p.undecided, unknownPartOf(p.writtenRaw, attribute))
 			p.raw = withValueAt(p.raw, attribute, prior)
 		default:
 			changed = append(changed, attribute)
@@ -52,6 +52,14 @@ func (p *planCall[M]) replaceIfChanged(attributes ...string) (changed []string) 
 	}
 	p.causes = append(p.causes, changed...)
 	return changed
+}
+
+// unknownPartOf names the attribute, or its parent if all of that is unknown.
+func unknownPartOf(config tftypes.Value, attribute string) string {
+	if parent, _, _ := strings.Cut(attribute, "."); !valueAt(config, parent).IsKnown() {
+		return parent
+	}
+	return attribute
 }
 
 // noteUndecided warns that apply may stop, and leaves it the note by which it knows to.

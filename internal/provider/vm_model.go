@@ -132,7 +132,7 @@ func (m *vmModel) vm() workload.VM {
 		Firmware:         m.Firmware.ValueString(),
 		BootDisk:         m.BootDisk.disk(m.Namespace.ValueString()),
 		DataDisks:        map[string]workload.DataDisk{},
-		Volumes:          m.VolumeNames,
+		Volumes:          volumesOf(m.VolumeNames),
 		CloudInit:        workload.CloudInit{UserData: userDataOf(m.CloudInit.ValueString()), WriteOnly: !m.CloudInitVersion.IsNull()},
 		SSHKeys:          sshKeysOf(m.SSHKeys),
 		SSHUser:          m.SSHUser.ValueString(),

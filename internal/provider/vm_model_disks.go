@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/types"
@@ -10,7 +11,7 @@ import (
 
 // refreshDisks leaves a disk that someone has deleted as it is, for as long as the guest holds its data.
 func (m *vmModel) refreshDisks(live workload.VM, namer workload.VolumeNamer) {
-	m.VolumeNames = workload.SyncKeys(live.Volumes, nil, nil)
+	m.VolumeNames = volumeNames(live.Volumes)
 	if m.BootDisk == nil || !slices.Contains(live.Status.DeletedDisks, workload.BootKey) {
 		m.BootDisk = contentOf(m.BootDisk).refreshed(live, namer)
 	}
@@ -66,4 +67,26 @@ func sameVolume(a, b, namespace string, namer workload.VolumeNamer) bool {
 	}
 	first, second := workload.Resolve(a, namespace), workload.Resolve(b, namespace)
 	return first.Namespace == second.Namespace && namer.ExistingVolume(first.Name) == namer.ExistingVolume(second.Name)
+}
+
+// In volume_names, the boot disk is "boot". An imported VM may have a data disk of that name, which then gives way.
+const (
+	bootVolumeName      = "boot"
+	displacedVolumeName = "data_disks.boot"
+)
+
+func volumeNames(volumes map[string]string) map[string]string {
+	return withKeysRenamed(volumes, map[string]string{workload.BootKey: bootVolumeName, bootVolumeName: displacedVolumeName})
+}
+
+func volumesOf(names map[string]string) map[string]string {
+	return withKeysRenamed(names, map[string]string{bootVolumeName: workload.BootKey, displacedVolumeName: bootVolumeName})
+}
+
+func withKeysRenamed(entries, newKeys map[string]string) map[string]string {
+	renamed := make(map[string]string, len(entries))
+	for key, value := range entries {
+		renamed[cmp.Or(newKeys[key], key)] = value
+	}
+	return renamed
 }

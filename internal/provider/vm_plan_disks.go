@@ -114,7 +114,7 @@ func (p vmPlanner) planDiskChanges(ctx context.Context, update vmChange) (err er
 	if unknown || (update.changes.Has("data_disks") && p.prior.VolumeNames == nil) {
 		p.knownAfterApply("volume_names")
 	} else if update.changes.Has("data_disks") {
-		p.model.VolumeNames = workload.VolumesAfter(namer, before, after)
+		p.model.VolumeNames = volumeNames(workload.VolumesAfter(namer, before, after))
 	}
 	leaving := workload.LeavingDisks(before, after)
 	if len(leaving) == 0 && !unknown {

@@ -8,8 +8,8 @@ import (
 	"sync"
 )
 
-// BootKey stands for the boot disk beside the keys of the data disks.
-const BootKey = "boot"
+// BootKey stands for the boot disk beside the keys of the data disks, none of which can have an underscore.
+const BootKey = "boot_disk"
 
 // VolumeNamer says what a platform calls the PVCs of disks. It makes no request.
 type VolumeNamer interface {
@@ -26,11 +26,11 @@ type ServiceNamer interface {
 
 // Owns reports whether the disk is one that the platform made for the VM.
 func (vm VM) Owns(key string) bool {
-	if disk, found := vm.DataDisks[key]; found {
-		return disk.PVC == ""
+	if boot := vm.BootDisk; key == BootKey {
+		return boot.PVC == "" && !boot.Ephemeral && boot != BootDisk{}
 	}
-	boot := vm.BootDisk
-	return key == BootKey && boot.PVC == "" && !boot.Ephemeral && boot != BootDisk{}
+	disk, found := vm.DataDisks[key]
+	return found && disk.PVC == ""
 }
 
 // OwnDisks returns the keys of the disks that the platform made for the VM, the boot disk first.

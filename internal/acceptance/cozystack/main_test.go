@@ -45,7 +45,7 @@ func (s scenarios) run(t *testing.T, release cozystacksim.Release) {
 }
 
 func TestV041(t *testing.T) {
-	scenarios{"Hikube": testHikube, "beyond VirtualMachine": testBeyondVirtualMachine, "old traps": testOldTraps}.run(t, cozystacksim.V041)
+	scenarios{"Hikube": testHikube, "beyond VirtualMachine": testBeyondVirtualMachine, "old traps": testOldTraps, "ports": testUnfilteredPorts}.run(t, cozystacksim.V041)
 }
 
 func TestV15(t *testing.T) {

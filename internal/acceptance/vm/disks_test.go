@@ -46,7 +46,7 @@ func TestWhichDisksGoWithTheVM(t *testing.T) {
 		boot, kept, temp := bootClaim(env), claim(env, "vm-kept").UID, claim(env, "vm-temp").UID
 
 		result := w.Replace("ubuntu:24.04", "ubuntu:26.04").Replace("10Gi", "12Gi").MustApply().MustDo(map[string]string{address: "replace"})
-		result.MustWarn("Replacing the VM loses data", "boot_disk.image", "the boot disk (20Gi) and data disk temp (5Gi)")
+		result.MustWarn("will be deleted", `the boot disk (20Gi, PVC "`+boot.Name+`") and data disk temp (5Gi, PVC "vm-temp")`)
 		result.MustWarn("A kept disk comes back", "vm-kept (10Gi)")
 		w.MustPlanEmpty()
 		env.Await("the old boot disk to go", func() bool { return !env.Exists(boot.Name, boot) })
@@ -57,7 +57,7 @@ func TestWhichDisksGoWithTheVM(t *testing.T) {
 		}
 
 		boot = bootClaim(env)
-		w.MustDestroy().MustWarn("Data disks are kept", "data disk kept (12Gi)")
+		w.MustDestroy().MustWarn("are kept", "data disk kept (12Gi")
 		env.Await("the boot disk to go", func() bool { return !env.Exists(boot.Name, boot) })
 		same(t, "temp exists", env.Exists("vm-temp", &corev1.PersistentVolumeClaim{}), false)
 		same(t, "kept disk", claim(env, "vm-kept").UID, kept)
@@ -82,8 +82,8 @@ func TestDetachingDisks(t *testing.T) {
 	result := w.Config(`resource "terraform_data" "later" { input = "vm-d" }` + "\n" + config(`
 		data_disks    = { renamed = { pvc = "vm-c" }, d = { pvc = terraform_data.later.output } }
 		update_policy = "restart"`)).MustApply()
-	result.MustWarn("Removing a disk loses data", "data disk b")
-	result.MustWarn("Data disks are kept", "data disk a")
+	result.MustWarn("will be deleted", "data disk b")
+	result.MustWarn("are kept", "data disk a")
 	w.MustPlanEmpty()
 	same(t, "volumes", len(instanceOf(env).Spec.Volumes), 3)
 	env.Await("b to go", func() bool { return !env.Exists("vm-b", &cdiv1.DataVolume{}) })

@@ -63,7 +63,7 @@ func TestBadValuesForTheCluster(t *testing.T) {
 	env := newEnv(t)
 	w := env.Workspace(acctest.Terraform, "")
 	mustRefuseAll(t, w, []badValue{
-		{line: `boot_disk = { image = "quay.io/containerdisks/ubuntu" }`, want: `write "docker://quay.io/containerdisks/ubuntu"`},
+		{line: `boot_disk = { image = "quay.io/containerdisks/ubuntu" }`, want: "put docker:// before it"},
 		{line: `boot_disk = {}`, want: "needs one of image"},
 		{line: `memory = "1500Mi"`, beside: `hugepages = "1Gi"`, want: "whole number of 1Gi hugepages"},
 		{line: `platform = "vmware"`, want: "kubevirt"},

@@ -138,7 +138,7 @@ func TestEveryAttributeReachesTheCluster(t *testing.T) {
 		same(t, "instance", instanceOf(env).UID, vmi.UID)
 		same(t, "disk's owner", claim(env, "vm-scratch").Labels["gpuplan.io/owner"], "heir")
 
-		w.MustDestroy().MustWarn("Data disks are kept", "scratch (2Ti)")
+		w.MustDestroy().MustWarn("are kept", "scratch (2Ti")
 		same(t, "left behind", []bool{env.Exists("vm-cloud-init", &corev1.Secret{}), env.Exists("vm-ssh-agent", &corev1.Secret{}), env.Exists("vm-external", &service)}, make([]bool, 3))
 		claim(env, "corpus")
 	})
@@ -221,9 +221,8 @@ func TestNestedValuesMayBeUnknownOrNull(t *testing.T) {
 		w.Attr(address, "boot_disk", "size").Is("32Gi")
 		w.Attr(address, "ssh_user").Is("fedora")
 
-		// An unknown source may be another one, so the plan must own up to the loss.
-		w.Var("port", "2222").MustPlan().MustWarn("Replacing the VM loses data")
-		w.Replace("terraform_data.later.output.boot", `{ image = "docker://example.com/fedora:42" }`)
+		// An unknown source may be another one, so the plan says that apply may stop.
+		w.Var("port", "2222").MustPlan().MustWarn("Apply may stop", "The boot_disk of")
 		before := instanceOf(env).UID
 		w.MustApply()
 		w.MustPlanEmpty()

@@ -46,7 +46,7 @@ func TestWaitsNameTheCause(t *testing.T) {
 			want: []string{"Gave up", "manifest unknown"},
 		},
 		"missing disk":        {body: `boot_disk = { pvc = "absent" }`, want: []string{"Gave up", "absent"}, warning: "Disk not found"},
-		"missing data source": {body: `boot_disk = { data_source = "absent" }`, want: []string{"Gave up", "absent"}},
+		"missing data source": {body: `boot_disk = { data_source = "absent" }`, want: []string{"Gave up", "absent"}, warning: "Data source not found"},
 		"volume that does not attach": {
 			arrange: func(env *acctest.Env) {
 				env.Cluster.OnPod(func(pod *corev1.Pod, behavior *sandbox.PodBehavior) {
@@ -87,7 +87,8 @@ func TestWaitsNameTheCause(t *testing.T) {
 				result.MustWarn(test.warning)
 			}
 			w.Attr(address, "uid").Is(string(storedVM(env, "vm").UID))
-			w.MustDestroy()
+			// A plain destroy first plans the tainted VM's replacement, which is refused while anything is missing.
+			w.MustDestroy("-refresh=false")
 			same(t, "VM exists", env.Exists("vm", &kubevirtv1.VirtualMachine{}), false)
 		})
 	}
@@ -224,7 +225,7 @@ func TestWriteOnlyCloudInitStaysSecret(t *testing.T) {
 		w.MustApply().MustDo(updates())
 		w.Config("variable \"init\" {}\n" + config("")).MustApply()
 		w.MustPlanEmpty()
-		same(t, "Secret", secret(env, "vm-cloud-init")["userdata"], "second")
+		same(t, "Secret", secret(env, "vm-cloud-init")["userdata"], "#cloud-config\n# no user data\n")
 	})
 }
 

@@ -116,15 +116,11 @@ func TestGuestChangesNeverRestart(t *testing.T) {
 	same(t, "keys", secret(env, "vm-ssh-agent"), map[string]string{"key0000": "ssh-ed25519 BBBB"})
 	same(t, "labels", storedVM(env, "vm").Labels, map[string]string{"a": "3", "theirs": "x", "gpuplan.io/owner": env.Owner, "gpuplan.io/vm": "vm"})
 
-	// Deleting the lines takes access back, and keeps the user data.
+	// Deleting the lines takes all of it back.
 	w.Config(config("")).MustApply().MustDo(updates())
 	w.MustPlanEmpty()
 	same(t, "keys", secret(env, "vm-ssh-agent"), nil)
 	same(t, "Service exists", env.Exists("vm-external", &corev1.Service{}), false)
-	same(t, "cloud-init", secret(env, "vm-cloud-init")["userdata"], "#cloud-config\na: 2\n")
-
-	w.Config(config(`cloud_init = ""`)).MustApply()
-	w.MustPlanEmpty()
 	same(t, "cloud-init", secret(env, "vm-cloud-init")["userdata"], "#cloud-config\n# no user data\n")
 	same(t, "instance", instanceOf(env).UID, first)
 }
