@@ -13,20 +13,20 @@ func (p *Placer) choose(s *scenario, id ID, shape *shape, vacant func(int) bool,
 		return home, true
 	}
 	if node, ok := p.intent[id]; ok && vacant(node) {
-		return node, true
+		return p.hedge(s, id, node, vacant, b), true
 	}
 	p.intent = nil
 
-	candidates := slices.DeleteFunc(slices.Clone(shape.nodes), func(node int) bool { return !vacant(node) })
+	candidates := shape.nodesWhere(vacant)
 	beside := func(prints map[ID]footprint) (node int, fits bool) {
 		s.with(prints, func() {
 			b.lend(b.left/2, func(b *budget) { node, fits = p.arrange(s, id, shape, candidates, b) })
 		})
 		return node, fits
 	}
-	coming := p.coming(s)
+	coming := p.coming(s, p.expected)
 	if node, _ = beside(coming); node >= 0 {
-		return node, true
+		return p.hedge(s, id, node, vacant, b), true
 	}
 	// Room that is yet to be freed comes second, as nothing says when it will be.
 	node, fitsFinally := beside(overlaid(p.releases(s, id, p.releasing), coming))
@@ -37,6 +37,10 @@ func (p *Placer) choose(s *scenario, id ID, shape *shape, vacant func(int) bool,
 		node = s.room.best(pod{shape: shape}, candidates, !p.oddSizes)
 	}
 	return node, !fitsFinally
+}
+
+func (s *shape) nodesWhere(test func(node int) bool) []int {
+	return slices.DeleteFunc(slices.Clone(s.nodes), func(node int) bool { return !test(node) })
 }
 
 // home is the node that a VM returns to when it is restarted unchanged or replaced.
@@ -60,12 +64,12 @@ func (s *scenario) pinned(id ID, node int, d Demand) footprint {
 }
 
 // coming gives the footprints of the claims that are expected but not placed yet.
-func (p *Placer) coming(s *scenario) map[ID]footprint {
+func (p *Placer) coming(s *scenario, expected map[ID]Claim) map[ID]footprint {
 	w, prints := s.world, map[ID]footprint{}
 	for _, id := range p.queued() {
 		prints[id] = p.reserved[id].footprint(w, id, p.running(w, id), true)
 	}
-	for id, c := range p.expected {
+	for id, c := range expected {
 		if id.Kind != KindVM {
 			prints[id] = p.asking(w, id, c)[id]
 			continue
@@ -100,17 +104,23 @@ func (p *Placer) arrange(s *scenario, id ID, shape *shape, candidates []int, b *
 		}
 		return node, true
 	}
+	return s.bestWhere(shape, candidates, !p.oddSizes, func(node int) bool { return s.fitsOn(id, node, b) }), true
+}
+
+// bestWhere returns the best of the candidates that passes a costly test, or -1 if the few that it tries all fail.
+func (s *scenario) bestWhere(shape *shape, candidates []int, buddies bool, passes func(node int) bool) int {
 	const mostCandidates = 8
 	candidates = slices.Clone(candidates)
 	for range mostCandidates {
-		if node = s.room.best(pod{shape: shape}, candidates, !p.oddSizes); node < 0 || s.fitsOn(id, node, b) {
-			return node, true
+		node := s.room.best(pod{shape: shape}, candidates, buddies)
+		if node < 0 || passes(node) {
+			return node
 		}
 		// Nodes with as many GPUs free would most likely fail alike.
 		free := s.room.column(shape.lead)
 		candidates = slices.DeleteFunc(candidates, func(other int) bool { return free[other] == free[node] })
 	}
-	return -1, true
+	return -1
 }
 
 // spots returns a node for each pod of a family, or nil. It tries the placement

@@ -21,8 +21,12 @@ const (
 type Placer struct {
 	opts Options
 
-	mu       sync.Mutex
-	expected map[ID]Claim
+	mu sync.Mutex
+	// shown holds the claims that apply has come to, and expected those still to be placed, shown or only planned.
+	shown, expected map[ID]Claim
+	// forecasts holds the plans that have not been ruled out, newest first. followed is one of them, or nil.
+	forecasts []*forecast
+	followed  *forecast
 	// releasing holds the objects whose pods this apply removes. While it is nil, any of ours may go.
 	releasing map[ID]bool
 	reserved  map[ID]*reservation
@@ -61,7 +65,10 @@ type Placement struct {
 
 // NewPlacer returns a placer without reservations.
 func NewPlacer(opts Options) *Placer {
-	return &Placer{opts: opts, expected: map[ID]Claim{}, reserved: map[ID]*reservation{}, vacated: map[ID]string{}, gone: map[ID]bool{}, jobs: map[ID]bool{}}
+	return &Placer{
+		opts: opts, shown: map[ID]Claim{}, expected: map[ID]Claim{}, reserved: map[ID]*reservation{},
+		vacated: map[ID]string{}, gone: map[ID]bool{}, jobs: map[ID]bool{},
+	}
 }
 
 // Expect announces a claim that is about to be placed, so that the claims
@@ -76,7 +83,13 @@ func (p *Placer) Expect(id ID, c Claim) {
 }
 
 func (p *Placer) expect(id ID, c Claim) {
-	if id.Name == "" || id.Kind == KindJob {
+	if id.Name == "" {
+		return
+	}
+	p.shown[id] = c
+	p.narrow(id, c)
+	p.followLikeliest()
+	if id.Kind == KindJob {
 		return
 	}
 	if known, ok := p.expected[id]; !ok || !sameClaim(known, c) {
@@ -88,23 +101,6 @@ func (p *Placer) expect(id ID, c Claim) {
 // sameClaim reports whether two claims ask the scheduler for the same.
 func sameClaim(a, b Claim) bool {
 	return a.Replicas == b.Replicas && a.Demand.need().equal(b.Demand.need()) && constraintsKey(a.Demand) == constraintsKey(b.Demand)
-}
-
-// Foresee gives the placer the whole plan that is being applied. It then packs
-// all of the claims together, and counts on no release that is not among them.
-func (p *Placer) Foresee(plan []Change) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.releasing = map[ID]bool{}
-	for _, c := range plan {
-		if c.Action == Keep {
-			continue
-		}
-		p.releasing[c.ID], p.releasing[c.Prior] = true, true
-		if _, known := p.expected[c.ID]; c.Action == Start && !known && p.reserved[c.ID] == nil {
-			p.expect(c.ID, c.Claim)
-		}
-	}
 }
 
 // Release gives back an object's room once its pods are gone, or were never

@@ -109,10 +109,10 @@ func (m *memo) paths() []string {
 	return paths
 }
 
-// recall hands use the newest plan that claims room for an object. It does so
-// once, and holds back other callers meanwhile. Being asked shows that this
-// process is an apply, whose own notes are of no use.
-func (m *memo) recall(id capacity.ID, use func([]capacity.Change)) {
+// recall hands use the plans that claim room for an object, newest first. It does so
+// once, and holds back other callers meanwhile. It deletes them all, as this apply makes the
+// other saved plans stale. Being asked shows that this process is an apply, whose own notes are of no use.
+func (m *memo) recall(id capacity.ID, use func(...[]capacity.Change)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !m.applied && m.dir != "" {
@@ -125,13 +125,16 @@ func (m *memo) recall(id capacity.ID, use func([]capacity.Change)) {
 		}
 	}
 	m.applied = true
+	var plans [][]capacity.Change
 	for _, other := range m.others {
 		if slices.ContainsFunc(other.changes, func(c capacity.Change) bool { return c.ID == id && claimsRoom(c) }) {
-			use(other.changes)
-			m.others = nil
+			plans = append(plans, other.changes)
 			os.Remove(other.path)
-			return
 		}
+	}
+	if len(plans) > 0 {
+		use(plans...)
+		m.others = nil
 	}
 }
 

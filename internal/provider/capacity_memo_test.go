@@ -25,9 +25,9 @@ func plannedIn(t *testing.T, dataDir, owner string, changes ...capacity.Change) 
 	return m
 }
 
-func recalled(m *memo, claim capacity.Change) (plan []capacity.Change) {
-	m.recall(claim.ID, func(changes []capacity.Change) { plan = changes })
-	return plan
+func recalled(m *memo, claim capacity.Change) (plans [][]capacity.Change) {
+	m.recall(claim.ID, func(found ...[]capacity.Change) { plans = found })
+	return plans
 }
 
 func TestMemoReachesItsApplyAlone(t *testing.T) {
@@ -40,7 +40,9 @@ func TestMemoReachesItsApplyAlone(t *testing.T) {
 	plannedIn(t, dir, "prod", release, memoChange("kept", capacity.Keep), claim)
 	plannedIn(t, dir, "prod", memoChange("another plan's", capacity.Start))
 	plannedIn(t, dir, "staging", claim)
-	if diff := cmp.Diff([]capacity.Change{release, claim}, recalled(plannedIn(t, dir, "prod", claim), claim)); diff != "" {
+	plannedIn(t, dir, "prod", claim)
+	want := [][]capacity.Change{{claim}, {release, claim}}
+	if diff := cmp.Diff(want, recalled(plannedIn(t, dir, "prod", claim), claim)); diff != "" {
 		t.Error(diff)
 	}
 	if again := recalled(plannedIn(t, dir, "prod", claim), claim); again != nil {

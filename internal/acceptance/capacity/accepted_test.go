@@ -153,6 +153,23 @@ func TestDependsOnOrder(t *testing.T) {
 		r.awaitRunning(6)
 	})
 
+	each(t, "a saved plan beside a newer plan of other sizes", func(r *run) {
+		r.nodes(8, 8, 8)
+		// The small VMs come first, and the newer plan would put them all on one node.
+		config := func(small, large int) {
+			r.config(fleet("small", slices.Repeat([]int{small}, 3)),
+				fleet("large", slices.Repeat([]int{large}, 6), "depends_on = [gpu_virtual_machine.small]"))
+		}
+		config(2, 3)
+		r.w.MustPlan()
+		config(2, 1)
+		r.w.Run("plan").MustSucceed()
+		config(1, 2)
+		r.w.Run("plan").MustSucceed()
+		r.w.MustApply("-parallelism=2", acctest.PlanFile)
+		r.awaitRunning(9)
+	})
+
 	each(t, "a stranded VM is named, with a packing that works", func(r *run) {
 		r.nodes(4, 3)
 		r.config(vm("first", 2), vm("second", 2, "depends_on = [gpu_virtual_machine.first]"), vm("last", 3, "depends_on = [gpu_virtual_machine.second]"))
