@@ -145,4 +145,6 @@ type Snapshot struct {
 	GPUNames map[string]bool
 	// Dynamic holds the resource names that DRA may serve although no node has them allocatable.
 	Dynamic map[string]bool
+	// UnknownNodes is what ExplainUnknownNodes says of Options.Exclude.
+	UnknownNodes string
 }

@@ -85,6 +85,8 @@ func (l *Ledger) Record(ctx context.Context, c Change) (Verdict, error) {
 	}
 	l.enter(c, replacing)
 	l.grown = l.grown || c.Action == Start || c.Mode != ModeOff && c.Claim.Demand.GPUs.total() > 0
+	// Work of unknown size has nothing to pack, but the excluded names must be checked before it starts.
+	l.grown = l.grown || c.placesWork() && len(l.opts.Exclude) > 0
 
 	verdict, err := l.judge(ctx, c.ID)
 	// Any call that has a prior state may be the first of a replacement.
@@ -153,6 +155,7 @@ func (l *Ledger) judge(ctx context.Context, subject ID) (Verdict, error) {
 	}
 	if l.snapshot != nil {
 		l.judgeSupplies(subject)
+		l.judgeExcluded(subject)
 	}
 	if l.grown && !l.report.refused {
 		if l.plan == nil {

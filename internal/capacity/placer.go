@@ -61,6 +61,8 @@ type Placement struct {
 	// Leaving reports that the claim does not fit now, but will once pods that
 	// are already being deleted are gone.
 	Leaving bool
+	// Restart reports that the object is a VM that runs now.
+	Restart bool
 }
 
 // NewPlacer returns a placer without reservations.
@@ -121,6 +123,15 @@ func (p *Placer) Release(id ID, node string) {
 	p.intent = nil
 }
 
+// Withdraw forgets a claim whose work will not be started, so that no room is kept for it.
+func (p *Placer) Withdraw(id ID, c Claim) {
+	p.mu.Lock()
+	p.expect(id, c)
+	delete(p.expected, id)
+	p.mu.Unlock()
+	p.Release(id, "")
+}
+
 // Place finds room for a claim, and reserves it if it fits or OwnHold is set.
 // The object's own pods count as gone. Placing an ID again replaces its reservation.
 func (p *Placer) Place(snapshot *Snapshot, id ID, c Claim) Placement {
@@ -140,6 +151,7 @@ func (p *Placer) Place(snapshot *Snapshot, id ID, c Claim) Placement {
 		p.reserve(s.world, id, c, found)
 	}
 	p.install(s, id)
+	found.Restart = id.Kind == KindVM && len(p.running(s.world, id)) > 0
 	if found.Node != "" {
 		found.Required = s.shortlist(s.world.shape(c.Demand), s.world.nodeIndex[found.Node])
 	}

@@ -26,6 +26,7 @@ const (
 	SummaryMoved       = "Object is destroyed and created under one name"
 	SummaryAutoscaling = "Autoscaling maximum does not fit"
 	SummaryQueued      = "GPU job will wait for room"
+	SummaryUnknownNode = "No such node in exclude_nodes"
 )
 
 // Finding is one diagnostic, ready to show.

@@ -49,6 +49,18 @@ func (inv *Inventory) Covers(namespace string) bool {
 	return !inv.partial || slices.Contains(inv.namespaces, namespace)
 }
 
+// NodeNames returns the names of all nodes, with or without GPUs.
+func (inv *Inventory) NodeNames() []string {
+	names := make([]string, 0, len(inv.GPUNodes)+len(inv.otherNodes))
+	for _, node := range inv.GPUNodes {
+		names = append(names, node.Name)
+	}
+	for _, node := range inv.otherNodes {
+		names = append(names, node.Name)
+	}
+	return names
+}
+
 // Reader reads one cluster. It is safe for concurrent use.
 type Reader struct {
 	client    *kube.Client

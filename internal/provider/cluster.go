@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,11 +16,12 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
-// A view is reused for this many times as long as it took, so that looking
-// takes a fixed share of an apply however large the cluster is.
+// A view is reused for this many times as long as it took, so that looking takes a small share of an apply.
+// The upper limit is the most that a fit may lag behind the end of a look, however slow that was.
 const (
 	viewReuseFactor = 20
 	minViewAge      = 2 * time.Second
+	maxViewAge      = 10 * time.Second
 )
 
 // cluster is one connection, with all that is shared among the resources that use it.
@@ -40,7 +42,11 @@ type cluster struct {
 	supplied atomic.Bool
 
 	nodeConfig nodeConfig
+	// peers are the provider's other connections. exclude_nodes may name the nodes of any.
+	peers []*cluster
 
+	// read takes a new view.
+	read   func(ctx context.Context, namespaces []string) (*inventory.Inventory, error)
 	viewMu sync.Mutex
 	view   view
 }
@@ -49,6 +55,7 @@ type cluster struct {
 type view struct {
 	*inventory.Inventory
 	startedAt, expiresAt time.Time
+	took                 time.Duration
 	// namespaces are those that claims have named, which is all that a tenant can see.
 	namespaces []string
 }
@@ -74,6 +81,7 @@ func newCluster(settings kube.Settings, userAgent string, options capacity.Optio
 	c.inventory = inventory.New(client, c.launchers, c.platforms...)
 	c.nodeConfig = newNodeConfig(c)
 	c.memo = newMemo(config.Host, options.Owner)
+	c.read = c.readInventory
 	c.ledger = capacity.NewLedger(options, func(ctx context.Context) (*capacity.Snapshot, error) { return c.look(ctx, time.Time{}) })
 	return c, nil
 }
@@ -100,16 +108,52 @@ func (c *cluster) look(ctx context.Context, since time.Time) (*capacity.Snapshot
 	c.viewMu.Lock()
 	defer c.viewMu.Unlock()
 	if now := time.Now(); now.After(c.view.expiresAt) || c.view.startedAt.Before(since) {
-		read := c.inventory.Read
-		if !c.applying() {
-			read = c.inventory.Shared
-		}
-		seen, err := read(ctx, c.view.namespaces...)
+		seen, err := c.read(ctx, c.view.namespaces)
 		if err != nil {
 			return nil, err
 		}
-		c.view.Inventory, c.view.startedAt = seen, now
-		c.view.expiresAt = time.Now().Add(max(minViewAge, viewReuseFactor*time.Since(now)))
+		c.view.Inventory, c.view.startedAt, c.view.took = seen, now, time.Since(now)
+		c.view.expiresAt = time.Now().Add(min(max(minViewAge, viewReuseFactor*c.view.took), maxViewAge))
 	}
 	return &c.view.Snapshot, nil
+}
+
+// lookTime is how long the latest look took.
+func (c *cluster) lookTime() time.Duration {
+	c.viewMu.Lock()
+	defer c.viewMu.Unlock()
+	return c.view.took
+}
+
+func (c *cluster) readInventory(ctx context.Context, namespaces []string) (*inventory.Inventory, error) {
+	read := c.inventory.Read
+	if !c.applying() {
+		read = c.inventory.Shared
+	}
+	shared, err := read(ctx, namespaces...)
+	if err != nil {
+		return nil, err
+	}
+	seen := *shared
+	seen.UnknownNodes, err = c.unknownNodes(ctx, shared)
+	return &seen, err
+}
+
+// unknownNodes describes the names in exclude_nodes that match no node. Without the right to list nodes it finds none.
+func (c *cluster) unknownNodes(ctx context.Context, seen *inventory.Inventory) (string, error) {
+	if len(c.options.Exclude) == 0 || seen.NodesHidden {
+		return "", nil
+	}
+	nodes := seen.NodeNames()
+	for _, peer := range c.peers {
+		if capacity.ExplainUnknownNodes(c.options.Exclude, nodes) == "" {
+			break
+		}
+		supply, err := peer.inventory.Supply(ctx)
+		if err != nil {
+			return "", fmt.Errorf("looking for the nodes of exclude_nodes in the provider's other clusters: %w", err)
+		}
+		nodes = append(nodes, supply.NodeNames()...)
+	}
+	return capacity.ExplainUnknownNodes(c.options.Exclude, nodes), nil
 }

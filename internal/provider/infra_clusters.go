@@ -60,6 +60,10 @@ func (s *session) connectInfra(models map[string]infraClusterModel, options capa
 		hosts.inventory = inventory.New(hosts.client, hosts.launchers, slices.Concat(s.platforms, hosts.platforms)...)
 		s.infraClusters[name] = hosts
 	}
+	all := append(slices.Collect(maps.Values(s.infraClusters)), s.cluster)
+	for _, each := range all {
+		each.peers = slices.DeleteFunc(slices.Clone(all), func(other *cluster) bool { return other == each })
+	}
 	return nil
 }
 

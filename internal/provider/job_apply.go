@@ -14,7 +14,11 @@ import (
 
 // jobPatience is how long a queued job waits for a release to begin. It is far
 // above releaseSpell, because a job that gives way leaves its result unseen.
-const jobPatience = 5 * time.Second
+// Each time that the job finds no release to wait for, it doubles, because finding that out lists the whole cluster.
+const (
+	jobPatience        = 5 * time.Second
+	longestJobPatience = time.Minute
+)
 
 func (jobKind) create(ctx context.Context, a *applyCall[jobModel]) error {
 	a.model.Owner = types.StringValue(a.owner)
@@ -53,16 +57,16 @@ func (jobKind) create(ctx context.Context, a *applyCall[jobModel]) error {
 
 // awaitJob waits for the job's end, unless it has to give its slot back to Terraform.
 func (c *call) awaitJob(ctx context.Context, j job.Job) (outcome job.Outcome, err error) {
-	queuedAt, queued := time.Now(), false
+	queuedAt, queued, patience := time.Now(), false, jobPatience
 	err = c.await(ctx, "job "+j.String()+" to finish", func(observe workload.Observer) (err error) {
 		outcome, err = c.jobs.Wait(ctx, j, func(progress workload.Progress) (bool, error) {
 			if queued = progress.Phase == workload.Unschedulable; !queued {
 				queuedAt = time.Now()
 				return observe(progress)
 			}
-			if time.Since(queuedAt) > jobPatience && !c.releases.busy() {
+			if time.Since(queuedAt) > patience && !c.releases.busy() {
 				if !c.awaitsRelease(ctx, j) {
-					queuedAt = time.Now()
+					queuedAt, patience = time.Now(), min(2*patience, longestJobPatience)
 				} else if c.releases.yield() {
 					return true, nil
 				}

@@ -42,7 +42,8 @@ func providerSchema() schema.Schema {
 				"A token for any other audience is never sent. Defaults to `GPU_WORKLOAD_IDENTITY_AUDIENCE`.",
 		},
 		"infra_clusters": infraClustersAttribute(),
-		"exclude_nodes":  stringList("Nodes to plan and place as if they were cordoned. Work that runs there stays until it restarts."),
+		"exclude_nodes": stringList("Nodes to plan and place as if they were cordoned. " +
+			"Work that runs there stays until it restarts. A plan that starts work is refused if a name matches no node."),
 		"ignore_labels": stringList("Regular expressions for label keys whose drift is ignored. " +
 			"Keys that are not in a resource's `labels` are always left alone."),
 		"ignore_annotations": stringList("Regular expressions for annotation keys whose drift is ignored. " +
