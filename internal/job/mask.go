@@ -23,9 +23,6 @@ type mask []string
 // envMask hides the values of a job's variables.
 func (j Job) envMask() mask { return newMask(slices.Collect(maps.Values(j.Env))...) }
 
-// clusterMask also hides the image's address, which the cluster quotes when it refuses or cannot pull it.
-func (j Job) clusterMask() mask { return append(j.envMask(), newMask(j.Image)...) }
-
 // newMask takes values line by line, because a log may hold only some lines of one, or prefix each.
 func newMask(values ...string) mask {
 	var m mask

@@ -88,7 +88,7 @@ func (r *Runner) Create(ctx context.Context, j Job) (Job, error) {
 	}
 	if err != nil {
 		// An admission policy may quote what it refuses.
-		return j, j.clusterMask().hideIn(err)
+		return j, j.envMask().hideIn(err)
 	}
 	j.UID, j.State = object.UID, stateOf(object)
 	return j, nil
@@ -167,7 +167,7 @@ func (r *Runner) Update(ctx context.Context, before, after Job) error {
 	if kube.IsGone(err) {
 		return nil
 	}
-	return before.clusterMask().hideIn(err)
+	return before.envMask().hideIn(err)
 }
 
 // Delete removes the job, and waits until its pods hold no GPUs.
@@ -177,7 +177,7 @@ func (r *Runner) Delete(ctx context.Context, j Job) error {
 		err = r.jobs.WaitGone(ctx, j.Namespace, j.Name, j.UID, nil)
 	}
 	if err != nil || j.State.Finished() {
-		return j.clusterMask().hideIn(err)
+		return j.envMask().hideIn(err)
 	}
 	return podstatus.AwaitGone(ctx, r.client, j.meta(), podsOf(j))
 }

@@ -56,7 +56,7 @@ func (r *Runner) follow(ctx context.Context, j Job, observe workload.Observer) (
 	if err != nil {
 		return nil, err
 	}
-	secrets := j.clusterMask()
+	secrets := j.envMask()
 	err = r.jobs.Follow(ctx, j.Namespace, j.Name, j.UID, func(live *batchv1.Job) (bool, error) {
 		if object = live; stateOf(object).Finished() {
 			return true, nil
