@@ -66,7 +66,7 @@ func TestExcludedNames(t *testing.T) {
 		r.config(fmt.Sprintf(`provider "gpu" {
   exclude_nodes  = ["infra-host", "infra-hots"]
   infra_clusters = { hosts = { config_path = %q } }
-}`, infra.Cluster.Identity.Kubeconfig), vm("a", 2))
+}`, infra.Cluster.Kubeconfig), vm("a", 2))
 		r.w.MustRefuse(`has "infra-hots", and no node has that name. Did you mean "infra-host"?`)
 		r.w.Replace(`, "infra-hots"`, "").MustPlan().MustNotWarn()
 	})

@@ -65,10 +65,8 @@ func TestEnvValuesAreNeverPrinted(t *testing.T) {
 
 	const secrets = `env = { KEY = var.key, TOKEN = var.token, VERBOSE = "1" }` + "\n"
 	hcl := "variable \"key\" { sensitive = true }\nvariable \"token\" { sensitive = true }\n" +
-		jobHCL("stuck", 1, secrets+`timeouts = { create = "20s" }`) + jobHCL("denied", 1, secrets)
-	for name := range logs {
-		hcl += jobHCL(name, 1, secrets)
-	}
+		jobHCL("stuck", 1, secrets+`timeouts = { create = "20s" }`) + jobHCL("denied", 1, secrets) +
+		jobHCL("whole", 1, secrets) + jobHCL("lines", 1, secrets) + jobHCL("bytes", 1, secrets)
 	w := env.Workspace(acctest.Terraform, hcl).Var("token", token).Var("key", key)
 	apply := w.Apply()
 	apply.MustFail("gpu_job.whole", "exited with code 1", "using *** and ***\n  ***\n  ***")
