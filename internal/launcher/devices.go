@@ -96,7 +96,9 @@ func SetGPUs(vm *metav1.ObjectMeta, spec *kubevirtv1.VirtualMachineInstanceSpec,
 		return d.DeviceName == surplus
 	})
 	addGPUs(devices, added)
-	noteNamedGPUs(vm, devices, want)
+	if HasGPUNote(vm) || len(unlikeGPUs(devices, want)) > 0 {
+		NoteGPUs(vm, spec, want)
+	}
 }
 
 // SetDevices is SetGPUs for a spec that is never read back, such as one that is only estimated.
@@ -127,15 +129,20 @@ func addGPUs(devices *kubevirtv1.Devices, deviceNames []string) {
 	}
 }
 
-func noteNamedGPUs(vm *metav1.ObjectMeta, devices *kubevirtv1.Devices, want capacity.Resources) {
-	var named []string
+// NoteGPUs records that the host devices which gpus names count as GPUs, whatever their names look like.
+func NoteGPUs(vm *metav1.ObjectMeta, spec *kubevirtv1.VirtualMachineInstanceSpec, gpus capacity.Resources) {
+	metav1.SetMetaDataAnnotation(vm, namedGPUsAnnotation, strings.Join(unlikeGPUs(&spec.Domain.Devices, gpus), ","))
+}
+
+// HasGPUNote reports whether NoteGPUs has marked the VM, if only with an empty list.
+func HasGPUNote(vm *metav1.ObjectMeta) bool { return metav1.HasAnnotation(*vm, namedGPUsAnnotation) }
+
+// unlikeGPUs names the host devices that are among gpus, and do not look like GPUs.
+func unlikeGPUs(devices *kubevirtv1.Devices, gpus capacity.Resources) (names []string) {
 	for _, device := range devices.HostDevices {
-		if name := device.DeviceName; want[name] > 0 && !isGPU(name) && !slices.Contains(named, name) {
-			named = append(named, name)
+		if name := device.DeviceName; gpus[name] > 0 && !isGPU(name) && !slices.Contains(names, name) {
+			names = append(names, name)
 		}
 	}
-	delete(vm.Annotations, namedGPUsAnnotation)
-	if len(named) > 0 {
-		metav1.SetMetaDataAnnotation(vm, namedGPUsAnnotation, strings.Join(named, ","))
-	}
+	return names
 }

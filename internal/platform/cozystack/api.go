@@ -2,6 +2,8 @@ package cozystack
 
 import (
 	"encoding/json"
+	"errors"
+	"maps"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -72,6 +74,28 @@ type named struct {
 	Name string `json:"name,omitempty"`
 }
 
+// entry is a GPU or a network. It carries the fields that we do not know, so that they outlast a change of its name.
+type entry struct {
+	Name   string
+	others map[string]json.RawMessage
+}
+
+func (e *entry) UnmarshalJSON(data []byte) error {
+	var known named
+	err := errors.Join(json.Unmarshal(data, &known), json.Unmarshal(data, &e.others))
+	e.Name = known.Name
+	return err
+}
+
+func (e entry) MarshalJSON() ([]byte, error) {
+	fields := map[string]json.RawMessage{}
+	maps.Copy(fields, e.others)
+	if e.Name != "" {
+		fields["name"], _ = json.Marshal(e.Name) // A string always encodes.
+	}
+	return json.Marshal(fields)
+}
+
 // shape sizes a VM or a worker. An empty instance type is sent, or the default one would clash with the resources.
 type shape struct {
 	InstanceType string `json:"instanceType"`
@@ -81,7 +105,7 @@ type shape struct {
 		Memory  resource.Quantity `json:"memory,omitzero"`
 	} `json:"resources"`
 	// GPUs has one entry for each device. One that names a device class has no name.
-	GPUs []named `json:"gpus,omitempty"`
+	GPUs []entry `json:"gpus,omitempty"`
 }
 
 type machineSpec struct {
@@ -91,8 +115,8 @@ type machineSpec struct {
 	// Running gave way to RunStrategy in v1.0, and Subnets to Networks in v1.3.
 	Running     *bool   `json:"running,omitempty"`
 	RunStrategy string  `json:"runStrategy,omitempty"`
-	Subnets     []named `json:"subnets,omitempty"`
-	Networks    []named `json:"networks,omitempty"`
+	Subnets     []entry `json:"subnets,omitempty"`
+	Networks    []entry `json:"networks,omitempty"`
 	// SystemDisk is a VirtualMachine's. Disks are a VMInstance's, in boot order.
 	SystemDisk systemDisk `json:"systemDisk,omitzero"`
 	Disks      []named    `json:"disks,omitempty"`

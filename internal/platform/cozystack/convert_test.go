@@ -3,6 +3,7 @@ package cozystack
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"testing"
@@ -87,6 +88,18 @@ func TestGPUsThatStayKeepTheirPlaceAndSoDoThoseOfAClass(t *testing.T) {
 		return nil
 	})
 	if want := `{"gpus":[{"name":"b"},{"className":"c","count":2},{"name":"a"},{"name":"a"}]}`; err != nil || string(got) != want {
+		t.Errorf("got %s, %v, want %s", got, err, want)
+	}
+}
+
+func TestASwappedEntryKeepsItsPlaceAndItsOtherFields(t *testing.T) {
+	const spec = `{"spec":{"gpus":[{"name":%q,"tag":"x"},{"name":"b"}],"networks":[{"mac":"y","name":%q}]}}`
+	got, err := kube.Rewrite(fmt.Appendf(nil, spec, "a", "blue"), func(object *machine) error {
+		object.Spec.setGPUs(map[string]int64{"b": 1, "c": 1})
+		stored{machine: object}.setNetworks([]string{"green"})
+		return nil
+	})
+	if want := fmt.Sprintf(spec, "c", "green"); err != nil || string(got) != want {
 		t.Errorf("got %s, %v, want %s", got, err, want)
 	}
 }

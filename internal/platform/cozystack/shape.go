@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -61,16 +60,20 @@ func (s *shape) size() size {
 	return size{instanceType: s.InstanceType}
 }
 
-// setSize keeps the sockets while the vCPUs stay the same. Only a VM has sockets, and it must.
+// setSize keeps the sockets if they divide the vCPUs. Only a VM has sockets, and it must.
 func (s *shape) setSize(to size, hasSockets bool) {
 	r := &s.Resources
 	if to.instanceType != "" {
 		r.CPU, r.Sockets, r.Memory = resource.Quantity{}, resource.Quantity{}, resource.Quantity{}
 	} else {
 		if s.size().cpu != to.cpu {
-			r.CPU = *resource.NewQuantity(to.cpu, resource.DecimalSI)
+			sockets := max(r.Sockets.Value(), 1)
+			if !hasSockets || to.cpu%sockets != 0 {
+				sockets = 1
+			}
+			r.CPU = *resource.NewQuantity(to.cpu/sockets, resource.DecimalSI)
 			if hasSockets {
-				r.Sockets = *resource.NewQuantity(1, resource.DecimalSI)
+				r.Sockets = *resource.NewQuantity(sockets, resource.DecimalSI)
 			}
 		}
 		r.Memory = to.memory
@@ -87,21 +90,29 @@ func (s *shape) gpus() capacity.Resources {
 	return counts
 }
 
-// setGPUs keeps the entries that are still wanted in their order, which is the guest's.
+// setGPUs keeps the entries that stay, or change their type, in their order, which is the guest's.
 func (s *shape) setGPUs(want capacity.Resources) {
-	missing := capacity.Resources{}
-	maps.Copy(missing, want)
-	var entries []named
-	for _, gpu := range s.GPUs {
-		if gpu.Name == "" || missing[gpu.Name] > 0 {
-			entries = append(entries, gpu)
-			missing[gpu.Name]--
+	var existing []string
+	var places []int
+	for i, gpu := range s.GPUs {
+		if gpu.Name != "" {
+			existing, places = append(existing, gpu.Name), append(places, i)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(want)) {
-		entries = append(entries, slices.Repeat([]named{{name}}, int(missing[name]))...)
+	wanted := launcher.EachDevice(want)
+	matches := launcher.Match(existing, wanted)
+	for i, match := range matches {
+		if match < 0 {
+			s.GPUs = append(s.GPUs, entry{Name: wanted[i]})
+		} else {
+			s.GPUs[places[match]].Name = wanted[i]
+		}
 	}
-	s.GPUs = entries
+	for i, place := range slices.Backward(places) {
+		if !slices.Contains(matches, i) {
+			s.GPUs = slices.Delete(s.GPUs, place, place+1)
+		}
+	}
 }
 
 // kubeVirtVM is as much of what a chart renders as decides where it fits.

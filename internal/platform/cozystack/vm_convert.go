@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -89,12 +90,15 @@ func (m stored) attach(list platform.Attachments) {
 	list.Remember(&m.ObjectMeta)
 }
 
-func (m stored) networks() (names []string) {
-	networks := m.Spec.Networks
-	if len(networks) == 0 {
-		networks = m.Spec.Subnets
+func (m stored) networkEntries() []entry {
+	if len(m.Spec.Networks) == 0 {
+		return m.Spec.Subnets
 	}
-	for _, network := range networks {
+	return m.Spec.Networks
+}
+
+func (m stored) networks() (names []string) {
+	for _, network := range m.networkEntries() {
 		names = append(names, network.Name)
 	}
 	return names
@@ -102,9 +106,12 @@ func (m stored) networks() (names []string) {
 
 // setNetworks falls back on subnets, which every release reads while networks is empty.
 func (m stored) setNetworks(names []string) {
-	var networks []named
-	for _, name := range names {
-		networks = append(networks, named{name})
+	networks := make([]entry, len(names))
+	for i, match := range launcher.Match(m.networks(), names) {
+		if match >= 0 {
+			networks[i] = m.networkEntries()[match]
+		}
+		networks[i].Name = names[i]
 	}
 	if m.generation.options || len(m.Spec.Networks) > 0 {
 		m.Spec.Networks, m.Spec.Subnets = networks, nil
@@ -172,9 +179,23 @@ func (m stored) set(before, after workload.VM) {
 		spec.setExternal(after.External)
 	}
 	if changes.Has("running") || before.UID == "" {
-		m.setStrategy(map[bool]string{true: always, false: halted}[after.Running])
-		platform.Annotate(&m.ObjectMeta, platform.ResumeAnnotation, "")
+		m.setPower(after.Running)
 	}
+}
+
+func (m stored) setPower(running bool) {
+	// A VM that is halted for a restart has its own strategy in the annotation.
+	current := platform.RunStrategy(cmp.Or(m.Annotations[platform.ResumeAnnotation], m.strategy()))
+	platform.Annotate(&m.ObjectMeta, platform.ResumeAnnotation, "")
+	if running {
+		m.setStrategy(string(platform.Start(&m.ObjectMeta, current, current == halted)))
+	} else {
+		m.setStrategy(string(platform.Halt(&m.ObjectMeta, current)))
+	}
+}
+
+func (m stored) awaitsRestore() bool {
+	return platform.AwaitsRestore(&m.ObjectMeta, platform.RunStrategy(m.strategy()))
 }
 
 func (s *machineSpec) setExternal(external workload.External) {

@@ -3,10 +3,12 @@ package cozystack
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
@@ -33,7 +35,7 @@ func (m stored) status(guest platform.Guest) workload.VMStatus {
 	case problem.Phase == workload.Unschedulable:
 		state = kubevirtv1.VirtualMachineStatusUnschedulable
 	}
-	status.State = string(state)
+	status.State, status.Trouble = string(state), m.trouble(guest, string(state))
 	if pod != nil {
 		// The guest's interface is bridged, so it has the pod's address.
 		for _, address := range pod.Status.PodIPs {
@@ -42,6 +44,17 @@ func (m stored) status(guest platform.Guest) workload.VMStatus {
 		status.RestartRequired = status.RestartRequired || m.lacksGPUs(pod)
 	}
 	return status
+}
+
+func (m stored) trouble(guest platform.Guest, state string) string {
+	switch verdict := m.verdict(); {
+	case m.DeletionTimestamp != nil:
+		return platform.Deleting(m)
+	case verdict.Status == metav1.ConditionFalse:
+		return "Helm has not been able to give it its settings: " + verdict.Message
+	default:
+		return guest.Trouble(m.shouldRun(guest), state)
+	}
 }
 
 // lacksGPUs notices a change by someone else, after which the chart never restarts the VM.
@@ -69,6 +82,7 @@ func (p *Platform) WaitVM(ctx context.Context, vm workload.VM, ending string, ob
 	if err := cmp.Or(podErr, serviceErr, eventErr); err != nil {
 		return vm.Status, err
 	}
+	restores := false
 	err = m.api.Follow(ctx, m.Namespace, m.Name, m.UID, func(object *machine) (bool, error) {
 		live, guest := m.at(object), platform.Guest(pods.ControlledBy(m.release()))
 		vm.Status = live.status(guest)
@@ -79,9 +93,26 @@ func (p *Platform) WaitVM(ctx context.Context, vm workload.VM, ending string, ob
 		if progress.Phase == workload.Working && vm.Running && guest.Gone() {
 			progress = live.explain(progress, warnings.All())
 		}
+		restores = progress.Phase == workload.Done && live.awaitsRestore()
 		return observe(progress)
 	}, pods, services)
+	if err == nil && restores {
+		err = p.restoreStrategy(ctx, m)
+	}
 	return vm.Status, kube.AsWorkloadError(err)
+}
+
+// restoreStrategy ends a start for which Always stood in.
+func (p *Platform) restoreStrategy(ctx context.Context, m stored) error {
+	_, err := edit(ctx, m.api, m, func(object *machine) {
+		if live := m.at(object); live.awaitsRestore() {
+			live.setStrategy(string(platform.Restore(live)))
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("giving the VM its run strategy back: %w", err)
+	}
+	return nil
 }
 
 func (m stored) progress(vm workload.VM, guest platform.Guest, ending string) workload.Progress {

@@ -93,6 +93,8 @@ type nic struct {
 	Name    string `json:"name"`
 	Network string `json:"networkName"`
 	Default bool   `json:"default,omitempty"`
+	// IPAddresses are static, and belong to the network.
+	IPAddresses []string `json:"ipAddresses,omitempty"`
 }
 
 type noCloud struct {

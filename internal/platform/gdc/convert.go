@@ -8,8 +8,10 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	kubevirtv1 "kubevirt.io/api/core/v1"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -41,7 +43,7 @@ func (m *machine) shouldRun() bool {
 
 func (m *machine) status(guest platform.Guest) workload.VMStatus {
 	status := guest.Status(m.Annotations)
-	status.State = m.Status.State
+	status.State, status.Trouble = m.Status.State, m.trouble(guest)
 	for _, nic := range m.Status.Interfaces {
 		for _, address := range nic.IPAddresses {
 			if prefix, err := netip.ParsePrefix(address); err == nil {
@@ -51,6 +53,24 @@ func (m *machine) status(guest platform.Guest) workload.VMStatus {
 		}
 	}
 	return status
+}
+
+func (m *machine) trouble(guest platform.Guest) string {
+	switch state := m.Status.State; {
+	case m.DeletionTimestamp != nil:
+		return platform.Deleting(m)
+	case !m.shouldRun():
+		return guest.Trouble(false, state)
+	// As in a wait, the platform's word is enough where no pod is seen.
+	case state == string(kubevirtv1.VirtualMachineStatusPaused), state == running && guest.Pod() == nil:
+		return ""
+	case state == errorConfiguration && !guest.Gone():
+		return "the platform cannot give it its settings: " + m.Status.Reason
+	case guest.Pod() == nil:
+		return platform.NotRunning(state, m.Status.Reason)
+	default:
+		return guest.Trouble(true, state)
+	}
 }
 
 func (m *machine) attachments() (list platform.Attachments) {
@@ -130,16 +150,25 @@ func (s *machineSpec) defaultInterface() int {
 	return max(0, slices.IndexFunc(s.Interfaces, func(n nic) bool { return n.Default }))
 }
 
-// setNetworks keeps the default interface, and that of each network that stays.
+// setNetworks keeps the default interface, and that of each network that stays or takes the place of another.
 func (s *machineSpec) setNetworks(networks []string) {
 	primary := s.defaultInterface()
 	interfaces := []nic{s.Interfaces[primary]}
 	interfaces[0].Default = interfaces[0].Default || len(networks) > 0
 	spare := slices.Delete(slices.Clone(s.Interfaces), primary, primary+1)
+	existing := make([]string, len(spare))
+	for i, n := range spare {
+		existing[i] = n.Network
+	}
 	next := 0
-	for _, network := range networks {
-		if i := slices.IndexFunc(spare, func(n nic) bool { return n.Network == network }); i >= 0 {
-			interfaces, spare = append(interfaces, spare[i]), slices.Delete(spare, i, i+1)
+	for i, match := range launcher.Match(existing, networks) {
+		network := networks[i]
+		if match >= 0 {
+			kept := spare[match]
+			if kept.Network != network {
+				kept.Network, kept.IPAddresses = network, nil
+			}
+			interfaces = append(interfaces, kept)
 			continue
 		}
 		for slices.ContainsFunc(slices.Concat(s.Interfaces, interfaces), func(n nic) bool { return n.Name == "eth"+strconv.Itoa(next) }) {
@@ -190,7 +219,7 @@ func (m *machine) set(before, after workload.VM) {
 		spec.setSize(after)
 	}
 	if changes.Has("instance_profile") {
-		spec.OSType = osTypes[after.InstanceProfile]
+		spec.OSType = osTypes[cmp.Or(after.InstanceProfile, linux)] // The platform requires one.
 	}
 	if changes.Has("firmware") {
 		spec.Firmware.Bootloader = bootloaderOf(after.Firmware)
@@ -201,8 +230,11 @@ func (m *machine) set(before, after workload.VM) {
 	if changes.Has("data_disks", "data_disks.storage") {
 		m.attach(m.attachments().Changed(before, after))
 	}
-	if changes.Has("node_selector", "tolerations") {
-		spec.Scheduling.NodeSelector, spec.Scheduling.Tolerations = after.NodeSelector, after.Tolerations
+	if changes.Has("node_selector") {
+		spec.Scheduling.NodeSelector = after.NodeSelector
+	}
+	if changes.Has("tolerations") {
+		spec.Scheduling.Tolerations = after.Tolerations
 	}
 	if changes.Has("cloud_init") {
 		m.pointAtSecret(after)

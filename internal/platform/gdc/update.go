@@ -59,10 +59,10 @@ func (p *Platform) UpdateVM(ctx context.Context, update workload.VMUpdate) (endi
 		}
 		switch {
 		case before.Running && !after.Running:
-			live.Spec.RunningState = stopped
+			live.halt()
 			platform.Annotate(&live.ObjectMeta, platform.ResumeAnnotation, "")
 		case !before.Running && after.Running:
-			platform.Annotate(&live.ObjectMeta, platform.ResumeAnnotation, unenforced)
+			live.markToResume()
 		}
 	})
 	// Also after a refused edit, which must not leave the VM stopped.
@@ -70,6 +70,19 @@ func (p *Platform) UpdateVM(ctx context.Context, update workload.VMUpdate) (endi
 		return "", err
 	}
 	return ending, p.disks.Retire(ctx, before, was, will, nil)
+}
+
+// halt stops the VM, and has it remember if its power was enforced.
+func (m *machine) halt() {
+	if m.Spec.RunningState == running {
+		platform.Annotate(&m.ObjectMeta, platform.PowerAnnotation, running)
+	}
+	m.Spec.RunningState = stopped
+}
+
+// markToResume has resume start the VM, with the runningState that it had before we stopped it.
+func (m *machine) markToResume() {
+	platform.Annotate(&m.ObjectMeta, platform.ResumeAnnotation, cmp.Or(m.Annotations[platform.PowerAnnotation], unenforced))
 }
 
 func (p *Platform) edit(ctx context.Context, m *machine, change func(*machine)) error {
@@ -94,7 +107,7 @@ func (p *Platform) stop(ctx context.Context, m *machine, toResume bool) (ended s
 		if toResume && live.Spec.RunningState != stopped {
 			platform.Annotate(&live.ObjectMeta, platform.ResumeAnnotation, cmp.Or(live.Spec.RunningState, unenforced))
 		}
-		live.Spec.RunningState = stopped
+		live.halt()
 	}); err != nil {
 		return "", err
 	}
@@ -112,6 +125,7 @@ func (p *Platform) resume(ctx context.Context, m *machine) error {
 	if err := p.edit(ctx, m, func(live *machine) {
 		if state = live.Annotations[platform.ResumeAnnotation]; state != "" {
 			live.Spec.RunningState = running
+			platform.Annotate(&live.ObjectMeta, platform.PowerAnnotation, "")
 			platform.Annotate(&live.ObjectMeta, platform.ResumeAnnotation, "")
 		}
 	}); err != nil || state != unenforced {

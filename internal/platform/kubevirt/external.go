@@ -65,16 +65,32 @@ func shapeService(service *corev1.Service, external workload.External) {
 		numbers, service.Labels[proxyLabel] = []int32{wholeIPPort}, wholeIPProxy
 	}
 	service.Spec.LoadBalancerSourceRanges = external.SourceRanges
+	service.Spec.Ports = servicePorts(service.Spec.Ports, numbers)
+}
 
-	ports := make([]corev1.ServicePort, len(numbers))
-	for i, number := range numbers {
-		ports[i] = corev1.ServicePort{Name: fmt.Sprintf("tcp-%d", number), Protocol: corev1.ProtocolTCP, Port: number, TargetPort: intstr.FromInt32(number)}
-		// A port that stays keeps its node port, and so its connections.
-		if j := slices.IndexFunc(service.Spec.Ports, func(old corev1.ServicePort) bool { return old.Name == ports[i].Name }); j >= 0 {
-			ports[i].NodePort = service.Spec.Ports[j].NodePort
+// servicePorts keeps each entry whose number stays as it is. That keeps its node port too, and so its connections.
+func servicePorts(ports []corev1.ServicePort, numbers []int32) []corev1.ServicePort {
+	ports = slices.DeleteFunc(ports, func(port corev1.ServicePort) bool { return !slices.Contains(numbers, port.Port) })
+	for _, number := range numbers {
+		if !slices.ContainsFunc(ports, func(port corev1.ServicePort) bool { return port.Port == number }) {
+			ports = append(ports, corev1.ServicePort{
+				Protocol: corev1.ProtocolTCP, Port: number, TargetPort: intstr.FromInt32(number),
+			})
 		}
 	}
-	service.Spec.Ports = ports
+	// Where there are several entries, each needs a name of its own.
+	for i, port := range ports {
+		if port.Name != "" {
+			continue
+		}
+		name := fmt.Sprintf("%s-%d", strings.ToLower(string(port.Protocol)), port.Port)
+		for slices.ContainsFunc(ports, func(other corev1.ServicePort) bool { return other.Name == name }) {
+			name += "x"
+		}
+		ports[i].Name = name
+	}
+	slices.SortStableFunc(ports, func(a, b corev1.ServicePort) int { return cmp.Compare(a.Port, b.Port) })
+	return ports
 }
 
 // readExternal knows only our own Service. Others that select the VM are their makers' business.
@@ -93,6 +109,7 @@ func (p *Platform) readExternal(ctx context.Context, object *kubevirtv1.VirtualM
 			vm.External.Ports = append(vm.External.Ports, port.Port)
 		}
 		slices.Sort(vm.External.Ports)
+		vm.External.Ports = slices.Compact(vm.External.Ports)
 	}
 	return nil
 }

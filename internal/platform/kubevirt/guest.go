@@ -60,8 +60,8 @@ func cloudInitOf(spec *kubevirtv1.VirtualMachineInstanceSpec) (source *kubevirtv
 	return nil, false
 }
 
-func renderGuest(spec *kubevirtv1.VirtualMachineInstanceSpec, changes workload.Changes, after workload.VM) {
-	source, configDrive := cloudInitOf(spec)
+func renderGuest(spec *kubevirtv1.VirtualMachineInstanceSpec, changes workload.Changes, before, after workload.VM) {
+	source, _ := cloudInitOf(spec)
 	addsKeys := changes.Has("ssh_keys", "ssh_user") && len(after.SSHKeys) > 0
 	if source == nil && (addsKeys || (changes.Has("cloud_init") && hasCloudInit(after))) {
 		source = &kubevirtv1.CloudInitNoCloudSource{UserData: noUserData}
@@ -71,32 +71,80 @@ func renderGuest(spec *kubevirtv1.VirtualMachineInstanceSpec, changes workload.C
 		// Inline data is limited to 2 KiB, and anyone who can see the VM can read it.
 		source.UserData, source.UserDataBase64 = "", ""
 		source.UserDataSecretRef = &corev1.LocalObjectReference{Name: cloudInitSecret(after.Name)}
+		// Each kind of drive has its own format for network data, so a VM that has some does not go back to NoCloud.
+		hasNetworkData := source.NetworkDataSecretRef != nil || source.NetworkData != "" || source.NetworkDataBase64 != ""
+		switch {
+		case workload.IsIgnition(after.CloudInit.UserData):
+			setDrive(spec, true)
+		case workload.IsIgnition(before.CloudInit.UserData) && !after.CloudInit.WriteOnly && !hasNetworkData:
+			setDrive(spec, false)
+		}
 	}
-	if !addsKeys {
-		return
-	}
-
-	atBoot := kubevirtv1.SSHPublicKeyAccessCredentialPropagationMethod{NoCloud: &kubevirtv1.NoCloudSSHPublicKeyAccessCredentialPropagation{}}
-	if configDrive {
-		atBoot = kubevirtv1.SSHPublicKeyAccessCredentialPropagationMethod{ConfigDrive: &kubevirtv1.ConfigDriveSSHPublicKeyAccessCredentialPropagation{}}
-	}
-	setCredential(spec, bootKeysSecret(after.Name), atBoot)
-	if after.SSHUser != "" {
-		setCredential(spec, agentKeysSecret(after.Name), kubevirtv1.SSHPublicKeyAccessCredentialPropagationMethod{
-			QemuGuestAgent: &kubevirtv1.QemuGuestAgentSSHPublicKeyAccessCredentialPropagation{Users: []string{after.SSHUser}},
-		})
+	if addsKeys {
+		_, configDrive := cloudInitOf(spec)
+		setCredential(spec, bootKeysSecret(after.Name), atBoot(configDrive))
+		setAgentUser(spec, agentKeysSecret(after.Name), after.SSHUser)
 	}
 }
 
-func setCredential(spec *kubevirtv1.VirtualMachineInstanceSpec, secret string, method kubevirtv1.SSHPublicKeyAccessCredentialPropagationMethod) {
-	if credential := credentialOf(spec, secret); credential != nil {
-		credential.PropagationMethod = method
+// setDrive chooses how user data reaches the guest. Flatcar, and Ignition before late 2025, read only a config drive.
+func setDrive(spec *kubevirtv1.VirtualMachineInstanceSpec, configDrive bool) {
+	source, _ := cloudInitOf(spec)
+	for i := range spec.Volumes {
+		switch volume := &spec.Volumes[i]; {
+		case configDrive && volume.CloudInitNoCloud != nil:
+			volume.CloudInitNoCloud, volume.CloudInitConfigDrive = nil, (*kubevirtv1.CloudInitConfigDriveSource)(source)
+		case !configDrive && volume.CloudInitConfigDrive != nil:
+			volume.CloudInitNoCloud, volume.CloudInitConfigDrive = source, nil
+		}
+	}
+	// KubeVirt refuses a credential for a kind of drive that the VM lacks, so other people's move too.
+	for _, credential := range spec.AccessCredentials {
+		if keys := credential.SSHPublicKey; keys != nil && keys.PropagationMethod.QemuGuestAgent == nil {
+			keys.PropagationMethod = atBoot(configDrive)
+		}
+	}
+}
+
+type propagation = kubevirtv1.SSHPublicKeyAccessCredentialPropagationMethod
+
+func atBoot(configDrive bool) propagation {
+	if configDrive {
+		return propagation{ConfigDrive: &kubevirtv1.ConfigDriveSSHPublicKeyAccessCredentialPropagation{}}
+	}
+	return propagation{NoCloud: &kubevirtv1.NoCloudSSHPublicKeyAccessCredentialPropagation{}}
+}
+
+// setAgentUser sets the first of the users whose keys the agent keeps current. Without one, the agent is let off.
+func setAgentUser(spec *kubevirtv1.VirtualMachineInstanceSpec, secret, user string) {
+	keys := credentialOf(spec, secret)
+	if user == "" {
+		spec.AccessCredentials = slices.DeleteFunc(spec.AccessCredentials, func(c kubevirtv1.AccessCredential) bool {
+			return keys != nil && c.SSHPublicKey == keys
+		})
 		return
 	}
-	spec.AccessCredentials = append(spec.AccessCredentials, kubevirtv1.AccessCredential{SSHPublicKey: &kubevirtv1.SSHPublicKeyAccessCredential{
-		Source:            kubevirtv1.SSHPublicKeyAccessCredentialSource{Secret: &kubevirtv1.AccessCredentialSecretSource{SecretName: secret}},
-		PropagationMethod: method,
-	}})
+	users := []string{user}
+	if keys != nil && keys.PropagationMethod.QemuGuestAgent != nil {
+		for i, other := range keys.PropagationMethod.QemuGuestAgent.Users {
+			if i > 0 && other != user {
+				users = append(users, other)
+			}
+		}
+	}
+	setCredential(spec, secret, propagation{
+		QemuGuestAgent: &kubevirtv1.QemuGuestAgentSSHPublicKeyAccessCredentialPropagation{Users: users},
+	})
+}
+
+func setCredential(spec *kubevirtv1.VirtualMachineInstanceSpec, secret string, method propagation) {
+	keys := credentialOf(spec, secret)
+	if keys == nil {
+		keys = &kubevirtv1.SSHPublicKeyAccessCredential{}
+		keys.Source.Secret = &kubevirtv1.AccessCredentialSecretSource{SecretName: secret}
+		spec.AccessCredentials = append(spec.AccessCredentials, kubevirtv1.AccessCredential{SSHPublicKey: keys})
+	}
+	keys.PropagationMethod = method
 }
 
 func credentialOf(spec *kubevirtv1.VirtualMachineInstanceSpec, secret string) *kubevirtv1.SSHPublicKeyAccessCredential {
@@ -131,7 +179,11 @@ func (p *Platform) writeSecrets(ctx context.Context, vm workload.VM, secrets map
 	for name, data := range secrets {
 		errs = append(errs, ensure(ctx, p.secrets, vm, name, &corev1.Secret{}, func(secret *corev1.Secret) {
 			tie(secret, vm, true)
-			secret.Data = data
+			// Other entries, such as network data, stay. In a Secret of keys each entry lets someone in, so none does.
+			if name != cloudInitSecret(vm.Name) || secret.Data == nil {
+				secret.Data = map[string][]byte{}
+			}
+			maps.Copy(secret.Data, data)
 			platform.Annotate(secret, platform.WriteOnlyAnnotation, platform.Flag(name == cloudInitSecret(vm.Name) && vm.CloudInit.WriteOnly))
 		}))
 	}
@@ -189,5 +241,8 @@ func (p *Platform) readKeys(ctx context.Context, object *kubevirtv1.VirtualMachi
 		lists = append(lists, keys)
 	}
 	vm.SSHKeys = slices.Concat(slices.CompactFunc(lists, slices.Equal)...)
+	if len(vm.SSHKeys) == 0 {
+		vm.SSHUser = "" // The credential has stayed only to take the keys out of the guest.
+	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
@@ -57,7 +58,7 @@ func describe(object *kubevirtv1.VirtualMachine) workload.VM {
 		Ref:           workload.Ref{Namespace: object.Namespace, Name: object.Name},
 		UID:           object.UID,
 		Owner:         object.Labels[workload.OwnerLabel],
-		GPUs:          launcher.GPUs(&object.ObjectMeta, spec),
+		GPUs:          gpusOf(object),
 		CPU:           launcher.CPUs(spec),
 		Memory:        launcher.GuestMemory(spec),
 		DedicatedCPUs: spec.Domain.CPU != nil && spec.Domain.CPU.DedicatedCPUPlacement,
@@ -80,16 +81,17 @@ func describe(object *kubevirtv1.VirtualMachine) workload.VM {
 	return vm
 }
 
-func shouldRun(object *kubevirtv1.VirtualMachine) bool {
-	switch strategy, _ := object.RunStrategy(); strategy {
-	case kubevirtv1.RunStrategyAlways:
-		return true
-	case kubevirtv1.RunStrategyHalted:
-		return false
-	default:
-		// The other strategies leave power to the guest or to a person.
-		return object.Status.Created && object.Status.PrintableStatus != kubevirtv1.VirtualMachineStatusStopped
+func gpusOf(object *kubevirtv1.VirtualMachine) capacity.Resources {
+	// Version 0.1.0 counted every host device, so the configuration of a VM that it imported names them all.
+	if isImported(object) && object.Labels[workload.OwnerLabel] != "" && !launcher.HasGPUNote(&object.ObjectMeta) {
+		return launcher.Devices(specOf(object))
 	}
+	return launcher.GPUs(&object.ObjectMeta, specOf(object))
+}
+
+// isImported reports whether the VM exists, and someone else made it.
+func isImported(object *kubevirtv1.VirtualMachine) bool {
+	return object.UID != "" && object.Annotations[kube.CreateTokenAnnotation] == ""
 }
 
 func firmwareOf(firmware *kubevirtv1.Firmware) string {
@@ -151,6 +153,7 @@ func (p *Platform) readStatus(ctx context.Context, object *kubevirtv1.VirtualMac
 		}
 	}
 	vm.Status = statusOf(object, instance)
+	vm.Status.Trouble = troubleOf(object, instance)
 	if shortlist := workload.ShortlistOf(specOf(object).Affinity); vm.Running && instance != nil && vm.Status.Node == "" && len(shortlist) > 0 {
 		vm.Status.Stranded, err = p.allUnusable(ctx, shortlist)
 	}

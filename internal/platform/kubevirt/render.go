@@ -59,8 +59,11 @@ func (p *Platform) render(ctx context.Context, object *kubevirtv1.VirtualMachine
 	}
 	changes, spec := workload.VMChanges(before, after), specOf(object)
 	renderMetadata(object, before, after)
+	if isImported(object) {
+		launcher.NoteGPUs(&object.ObjectMeta, spec, before.GPUs)
+	}
 	if inlined := before.InstanceType != "" && object.Spec.Instancetype == nil; inlined && changes.Has("instance_type") {
-		spec.Domain.CPU = nil // All of it may be the old type's.
+		p.clearInlined(ctx, spec, before)
 	}
 	missing := p.renderReferences(ctx, object, changes, after)
 	renderCompute(object, changes, after)
@@ -68,7 +71,7 @@ func (p *Platform) render(ctx context.Context, object *kubevirtv1.VirtualMachine
 		fitTopology(spec.Domain.CPU, p.profileOf(ctx, object))
 	}
 	renderDisks(object, before, after)
-	renderGuest(spec, changes, after)
+	renderGuest(spec, changes, before, after)
 
 	if changes.Has("firmware") {
 		renderFirmware(&spec.Domain, after.Firmware)
@@ -83,15 +86,46 @@ func (p *Platform) render(ctx context.Context, object *kubevirtv1.VirtualMachine
 		spec.Tolerations = after.Tolerations
 	}
 	if changes.Has("eviction_strategy") {
-		spec.EvictionStrategy = new(evictionStrategies[after.EvictionStrategy])
-	}
-	if changes.Has("running") {
-		object.Spec.Running, object.Spec.RunStrategy = nil, new(kubevirtv1.RunStrategyHalted) // An imported VM may use Running.
-		if after.Running {
-			object.Spec.RunStrategy = new(kubevirtv1.RunStrategyAlways)
+		spec.EvictionStrategy = nil
+		if strategy, chosen := evictionStrategies[after.EvictionStrategy]; chosen {
+			spec.EvictionStrategy = &strategy
 		}
 	}
+	if changes.Has("running") {
+		renderPower(object, after.Running)
+	}
 	return missing
+}
+
+// clearInlined takes out of a VM what KubeVirt copied from its instance type, and keeps the VM's own settings.
+// What attributes model is left to renderCompute.
+func (p *Platform) clearInlined(ctx context.Context, spec *kubevirtv1.VirtualMachineInstanceSpec, vm workload.VM) {
+	matcher, _ := p.matchInstanceType(ctx, vm.Namespace, vm.InstanceType)
+	old, err := p.launchers.InstanceType(ctx, vm.Namespace, *matcher)
+	if err != nil {
+		spec.Domain.CPU = nil // All of it may be the old type's.
+		return
+	}
+	if len(old.HostDevices) > 0 {
+		spec.Domain.Devices.HostDevices = nil
+	}
+	cpu := cmp.Or(spec.Domain.CPU, &kubevirtv1.CPU{})
+	cpu.Sockets, cpu.Cores, cpu.Threads, cpu.MaxSockets = 0, 0, 0, 0
+	if old.CPU.Model != nil {
+		cpu.Model = ""
+	}
+	if old.CPU.DedicatedCPUPlacement != nil {
+		cpu.DedicatedCPUPlacement = false
+	}
+	if old.CPU.IsolateEmulatorThread != nil {
+		cpu.IsolateEmulatorThread = false
+	}
+	if old.CPU.NUMA != nil {
+		cpu.NUMA = nil
+	}
+	if old.CPU.Realtime != nil {
+		cpu.Realtime = nil
+	}
 }
 
 // renderMetadata labels the template too, which is what reaches the instance and its pod.
@@ -180,7 +214,11 @@ func renderCompute(object *kubevirtv1.VirtualMachine, changes workload.Changes, 
 // renderFirmware keeps the uuid and serial, by which a guest knows that it is the same machine.
 func renderFirmware(domain *kubevirtv1.DomainSpec, firmware string) {
 	domain.Firmware = cmp.Or(domain.Firmware, &kubevirtv1.Firmware{})
-	if firmware == workload.FirmwareBIOS {
+	switch firmware {
+	case "":
+		domain.Firmware.Bootloader = nil
+		return
+	case workload.FirmwareBIOS:
 		domain.Firmware.Bootloader = &kubevirtv1.Bootloader{BIOS: &kubevirtv1.BIOS{}}
 		return
 	}

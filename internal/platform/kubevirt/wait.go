@@ -13,6 +13,7 @@ import (
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
+	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
 	"github.com/gpuplan/terraform-provider-gpu/internal/podstatus"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -46,13 +47,15 @@ func (p *Platform) waitRunning(ctx context.Context, vm *workload.VM, ending stri
 
 	// The disks are watched only once one is waited for, as a cluster need not have CDI.
 	disks := sync.OnceValues(func() (*kube.Mirror[*cdiv1.DataVolume], error) { return p.dataVolumes.Watch(ctx, vm.Namespace, owned) })
-	return p.vms.Follow(ctx, vm.Namespace, vm.Name, vm.UID, func(object *kubevirtv1.VirtualMachine) (bool, error) {
+	restores := false
+	err := p.vms.Follow(ctx, vm.Namespace, vm.Name, vm.UID, func(object *kubevirtv1.VirtualMachine) (bool, error) {
 		instance, _ := instances.Get(vm.Name)
 		if instance != nil && string(instance.UID) == ending {
 			return observe(workload.Progress{Detail: "the old instance is shutting down"})
 		}
 		vm.Status = statusOf(object, instance)
 		if isUp(object, instance, earlier) {
+			restores = platform.AwaitsRestore(object, strategyOf(object))
 			return observe(workload.Progress{Phase: workload.Done})
 		}
 		progress := launcher.StartProgress(object, pods.ControlledBy(vm.Name), warnings)
@@ -63,6 +66,10 @@ func (p *Platform) waitRunning(ctx context.Context, vm *workload.VM, ending stri
 		}
 		return observe(progress)
 	}, instances, pods)
+	if err != nil || !restores {
+		return err
+	}
+	return p.restoreStrategy(ctx, *vm)
 }
 
 // isUp also counts the instance from before the change if someone has paused it, as only they can resume it.

@@ -41,6 +41,7 @@ func validateVM(vm *virtv1.VirtualMachine, spec *virtv1.VirtualMachineInstanceSp
 	f.checkDevices(spec.Domain.Devices, config)
 	f.checkDomain(spec.Domain)
 	f.checkVolumes(spec)
+	f.checkCredentials(spec)
 	f.checkNetworks(spec)
 	return f
 }
@@ -96,6 +97,18 @@ func (f *faults) checkVolumes(spec *virtv1.VirtualMachineInstanceSpec) {
 	for i, disk := range spec.Domain.Devices.Disks {
 		f.when(!names[disk.Name], "spec.template.spec.domain.devices.disks[%d].Name '%s' not found.", i, disk.Name)
 		f.when(len(validation.IsDNS1123Label(disk.Name)) > 0, "spec.template.spec.domain.devices.disks[%d].name must be a DNS-1123 label", i)
+	}
+}
+
+func (f *faults) checkCredentials(spec *virtv1.VirtualMachineInstanceSpec) {
+	noCloud := slices.ContainsFunc(spec.Volumes, func(v virtv1.Volume) bool { return v.CloudInitNoCloud != nil })
+	configDrive := slices.ContainsFunc(spec.Volumes, func(v virtv1.Volume) bool { return v.CloudInitConfigDrive != nil })
+	const lacks = "spec.template.spec.accessCredentials[%d] requires a %s volume to exist when the %[2]s propagationMethod is in use."
+	for i, credential := range spec.AccessCredentials {
+		if keys := credential.SSHPublicKey; keys != nil {
+			f.when(keys.PropagationMethod.NoCloud != nil && !noCloud, lacks, i, "noCloud")
+			f.when(keys.PropagationMethod.ConfigDrive != nil && !configDrive, lacks, i, "configDrive")
+		}
 	}
 }
 

@@ -85,7 +85,7 @@ func (s *Simulator) stepVMI(ctx context.Context, vmi *virtv1.VirtualMachineInsta
 		return 0, err
 	}
 	if vmi.IsRunning() {
-		setCondition(vmi, virtv1.VirtualMachineInstanceReady, corev1.ConditionTrue, "", "")
+		setCondition(vmi, virtv1.VirtualMachineInstanceReady, readiness(pod), "", "")
 	} else {
 		setCondition(vmi, virtv1.VirtualMachineInstanceReady, corev1.ConditionFalse, virtv1.GuestNotRunningReason, "Guest VM is not reported as running")
 	}
@@ -93,6 +93,18 @@ func (s *Simulator) stepVMI(ctx context.Context, vmi *virtv1.VirtualMachineInsta
 		return again, nil
 	}
 	return again, client.IgnoreNotFound(s.cluster.Client.Update(ctx, vmi))
+}
+
+// readiness is the pod's, which Kubernetes takes away when the node stops answering.
+func readiness(pod *corev1.Pod) corev1.ConditionStatus {
+	if pod != nil {
+		for _, c := range pod.Status.Conditions {
+			if c.Type == corev1.PodReady {
+				return c.Status
+			}
+		}
+	}
+	return corev1.ConditionFalse
 }
 
 // launcher finds the VMI's pod. The cache's word that there is none counts only where nothing ends because of it.

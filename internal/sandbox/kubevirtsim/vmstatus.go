@@ -16,7 +16,7 @@ func (m *machine) describe(ctx context.Context, cause *failure) error {
 	if err != nil {
 		return err
 	}
-	if disks != "" && m.vmi != nil {
+	if disks == virtv1.VirtualMachineStatusProvisioning || disks != "" && m.vmi != nil {
 		m.again = retry // The disk may be one that the VM does not own, and so does not watch.
 	}
 	status := &m.vm.Status
