@@ -33,7 +33,9 @@ func NewReferences(client *kube.Client) *References { return &References{client:
 
 // Check returns a *workload.MissingError for each name that is known to have no object.
 // An empty name passes, and so does a kind that may not be listed.
-func (r *References) Check(ctx context.Context, attribute string, kind kube.Resource, namespace string, names ...string) error {
+func (r *References) Check(
+	ctx context.Context, attribute string, kind kube.Resource, namespace string, names ...string,
+) error {
 	var errs []error
 	for _, name := range names {
 		if name == "" {

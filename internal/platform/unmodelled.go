@@ -1,7 +1,6 @@
 package platform
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -26,7 +25,9 @@ type Verbatim struct {
 }
 
 // ReadVerbatim asks the server, as cached objects lack the record of who wrote them.
-func ReadVerbatim(ctx context.Context, client *kube.Client, kind kube.Resource, namespace, name string) (*Verbatim, error) {
+func ReadVerbatim(
+	ctx context.Context, client *kube.Client, kind kube.Resource, namespace, name string,
+) (*Verbatim, error) {
 	object, err := kube.For[*Verbatim](client, kind).Get(kube.WithoutCache(ctx), namespace, name)
 	return object, kube.AsWorkloadError(err)
 }
@@ -40,7 +41,7 @@ func MadeHere(object metav1.Object) bool {
 // Whatever else such a spec holds came from the cluster's webhooks, which would give it to a new object too.
 func (v *Verbatim) Untouched(controllers ...string) bool {
 	for _, entry := range v.ManagedFields {
-		writesSpec := entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.Raw, []byte(`"f:spec"`))
+		writesSpec := entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), `"f:spec"`)
 		if writesSpec && entry.Manager != kube.FieldManager && !slices.Contains(controllers, entry.Manager) {
 			return false
 		}
@@ -131,12 +132,15 @@ func (h Harmless) compareItem(list place, position int, item any, fresh []any) [
 }
 
 func (h Harmless) reachesInto(at place) bool {
-	return at.pattern == "" || slices.ContainsFunc(h, func(path string) bool { return strings.HasPrefix(path, at.pattern+".") })
+	return at.pattern == "" || slices.ContainsFunc(h, func(path string) bool {
+		return strings.HasPrefix(path, at.pattern+".")
+	})
 }
 
 // isForeignItem is for a list item without a counterpart. If what it is called counts, then so does all of it.
 func (h Harmless) isForeignItem(at place, item map[string]any) bool {
-	return strings.HasSuffix(at.pattern, "[]") && slices.ContainsFunc([]string{"name", "deviceName"}, func(key string) bool {
+	isItem := strings.HasSuffix(at.pattern, "[]")
+	return isItem && slices.ContainsFunc([]string{"name", "deviceName"}, func(key string) bool {
 		return len(h.compare(at.field(key), item[key], nil)) > 0
 	})
 }

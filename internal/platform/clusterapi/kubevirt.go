@@ -65,7 +65,8 @@ func (m *kubeVirtMachine) gpus(pool *metav1.ObjectMeta) capacity.Resources {
 		return nil
 	}
 	spec := m.VM.Spec.Template.Spec
-	spec.Domain.Devices.HostDevices = slices.DeleteFunc(slices.Clone(spec.Domain.Devices.HostDevices), func(d kubevirtv1.HostDevice) bool {
+	devices := &spec.Domain.Devices
+	devices.HostDevices = slices.DeleteFunc(slices.Clone(devices.HostDevices), func(d kubevirtv1.HostDevice) bool {
 		return !platform.IsPoolGPU(pool, d.DeviceName)
 	})
 	return launcher.Devices(&spec)
@@ -199,7 +200,9 @@ func writeRootDisk(vm *kubevirtv1.VirtualMachineSpec, disk workload.PoolDisk) er
 		return workload.Invalid("disk.image", "name the image that the nodes boot.")
 	case container && disk.Size.IsZero() && disk.StorageClass == "" && (data == nil || !was.Size.IsZero()):
 		claim := launcher.ClaimOf(*volume)
-		vm.DataVolumeTemplates = slices.DeleteFunc(vm.DataVolumeTemplates, func(t kubevirtv1.DataVolumeTemplateSpec) bool { return t.Name == claim })
+		vm.DataVolumeTemplates = slices.DeleteFunc(vm.DataVolumeTemplates, func(t kubevirtv1.DataVolumeTemplateSpec) bool {
+			return t.Name == claim
+		})
 		source := cmp.Or(volume.ContainerDisk, &kubevirtv1.ContainerDiskSource{})
 		source.Image = image
 		volume.VolumeSource = kubevirtv1.VolumeSource{ContainerDisk: source}

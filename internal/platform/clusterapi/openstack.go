@@ -116,7 +116,8 @@ func (m *openStackMachine[F]) read(pool *workload.Pool) {
 	}
 	pool.ClusterAPI.OpenStack = machine
 	if root := m.RootVolume; root != nil {
-		pool.Disk = workload.PoolDisk{Size: *resource.NewQuantity(root.SizeGiB*gibibyte, resource.BinarySI), StorageClass: root.Type}
+		pool.Disk.Size = *resource.NewQuantity(root.SizeGiB*gibibyte, resource.BinarySI)
+		pool.Disk.StorageClass = root.Type
 	}
 }
 
@@ -140,9 +141,11 @@ func (m *openStackMachine[F]) write(before, after workload.Pool) error {
 
 // setSecurityGroups keeps the entries that stay as they are, and those that pick groups by other means than a name.
 func (m *openStackMachine[F]) setSecurityGroups(names []string) {
-	groups := make([]parameter, len(names))
-	for i, name := range names {
-		groups[i].set(name)
+	var groups []parameter
+	for _, name := range names {
+		var group parameter
+		group.set(name)
+		groups = append(groups, group)
 	}
 	for _, group := range m.SecurityGroups {
 		if group.String() == "" {

@@ -59,7 +59,9 @@ func (p *Platform) PlanPool(ctx context.Context, before *workload.Pool, after wo
 }
 
 // checkNamed looks for the objects that a change names.
-func (p *Platform) checkNamed(ctx context.Context, changes workload.Changes, pool workload.Pool, plan workload.PoolPlan) error {
+func (p *Platform) checkNamed(
+	ctx context.Context, changes workload.Changes, pool workload.Pool, plan workload.PoolPlan,
+) error {
 	var errs []error
 	if changes.Has("cluster_api.bootstrap_template") {
 		errs = append(errs, p.checkBootstrap(ctx, pool))
@@ -79,7 +81,7 @@ func (p *Platform) checkNamed(ctx context.Context, changes workload.Changes, poo
 	return errors.Join(errs...)
 }
 
-// checkBootstrap lets a kind pass that is served at no version that we know, as those of other bootstrap providers may be.
+// checkBootstrap lets a kind pass that is served at no version that we know, as Talos's may be.
 func (p *Platform) checkBootstrap(ctx context.Context, pool workload.Pool) error {
 	kind, name := splitBootstrap(pool.ClusterAPI.BootstrapTemplate)
 	resource := kube.Resource{Group: bootstrapGroup, Plural: strings.ToLower(kind) + "s", Kind: kind}

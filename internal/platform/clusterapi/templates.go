@@ -102,7 +102,8 @@ func (p *Platform) nextBlueprint(ctx context.Context, object *deployment, before
 }
 
 func cannotMove(kind string) error {
-	return workload.Invalid("cluster_api.openstack", "the pool's machines come from a %s, and cannot move to other infrastructure.", kind)
+	return workload.Invalid("cluster_api.openstack",
+		"the pool's machines come from a %s, and cannot move to other infrastructure.", kind)
 }
 
 // store makes the template, and returns its name. That is a digest of its content, so one left by an earlier try will do.

@@ -51,7 +51,9 @@ func (p *Platform) UnmodelledOfPool(ctx context.Context, live workload.Pool) ([]
 	return append(inDeployment, inTemplate...), err
 }
 
-func (p *Platform) unmodelledInDeployment(ctx context.Context, object *deployment, pool workload.Pool) ([]string, error) {
+func (p *Platform) unmodelledInDeployment(
+	ctx context.Context, object *deployment, pool workload.Pool,
+) ([]string, error) {
 	api, err := core[*deployment](ctx, p, machineDeployments)
 	if err != nil {
 		return nil, err

@@ -67,12 +67,14 @@ func (s storedPool) health(pods []*corev1.Pod) workload.PoolHealth {
 	return health
 }
 
-// countRevisions goes by the workers' names. Cluster API ends each with five random characters, and the rest names the revision.
+// countRevisions goes by the workers' names.
+// Cluster API ends each with five random characters, and the rest names the revision.
 func countRevisions(pods []*corev1.Pod) int {
 	const randomLength = 5
 	revisions := map[string]bool{}
 	for _, pod := range pods {
-		if instance := metav1.GetControllerOfNoCopy(pod); instance != nil && platform.HoldsRoom(pod) && pod.DeletionTimestamp == nil {
+		instance := metav1.GetControllerOfNoCopy(pod)
+		if instance != nil && platform.HoldsRoom(pod) && pod.DeletionTimestamp == nil {
 			revisions[instance.Name[:max(0, len(instance.Name)-randomLength)]] = true
 		}
 	}

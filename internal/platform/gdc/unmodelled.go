@@ -14,7 +14,8 @@ var harmlessInAny = platform.Harmless{
 	"runningState", "autoRestartOnConfigurationChange=false", "compute.guaranteed=false",
 	"compute.advancedCompute.dedicatedCPUPlacement=false", "compute.advancedCompute.isolatedEmulatorThread=false",
 	"disks[].virtualMachineDiskName", "disks[].boot", "disks[].autoDelete", "disks[].readOnly", "disks[].driver=virtio",
-	"interfaces[].name", "interfaces[].default", "firmware.bootloader.enableSecureBoot", "cloudInit.noCloud.userData=" + noUserData,
+	"interfaces[].name", "interfaces[].default", "firmware.bootloader.enableSecureBoot",
+	"cloudInit.noCloud.userData=" + noUserData,
 }
 
 // UnmodelledOfVM implements workload.VMInspector.

@@ -77,7 +77,8 @@ func (p *Platform) checkNamed(ctx context.Context, before, after workload.Pool, 
 		errs = append(errs, p.named.Check(ctx, "hypershift.config", kube.ConfigMaps, after.Namespace, own.Config...))
 	}
 	if changes.Has("hypershift.tuning_config") {
-		errs = append(errs, p.named.Check(ctx, "hypershift.tuning_config", kube.ConfigMaps, after.Namespace, own.TuningConfig...))
+		errs = append(errs,
+			p.named.Check(ctx, "hypershift.tuning_config", kube.ConfigMaps, after.Namespace, own.TuningConfig...))
 	}
 	runsHere := cluster != nil && cluster.Spec.Platform.KubeVirt.Credentials == nil
 	if runsHere && changes.Has("disk.storage_class") {

@@ -57,7 +57,8 @@ func harmlessIn(object *kubevirtv1.VirtualMachine, vm workload.VM) platform.Harm
 	}
 	// The cluster chose the first, and our own earlier changes leave the others behind.
 	own := platform.Harmless{
-		"architecture", "domain.cpu.sockets", "domain.cpu.threads", "domain.features.smm", "domain.devices.disks[].disk.bus=virtio",
+		"architecture", "domain.cpu.sockets", "domain.cpu.threads", "domain.features.smm",
+		"domain.devices.disks[].disk.bus=virtio",
 	}
 	if vm.InstanceProfile != "" {
 		own = append(own, "domain.devices.disks[].disk.bus")
@@ -106,7 +107,8 @@ func alignGuest(fresh *kubevirtv1.VirtualMachineInstanceSpec, live *kubevirtv1.V
 	attach(fresh, volume.Name, kubevirtv1.VolumeSource{CloudInitNoCloud: ours})
 }
 
-// lostDefaultBus names a boot disk that states no bus. On amd64 KubeVirt puts that on SATA, and we put a new one on virtio.
+// lostDefaultBus names a boot disk that states no bus.
+// On amd64 KubeVirt puts that on SATA, and we put a new one on virtio.
 func lostDefaultBus(live *kubevirtv1.VirtualMachine) []string {
 	spec := specOf(live)
 	boot := bootVolumeOf(live).Name
