@@ -168,6 +168,8 @@ spec:
       tolerations: [{key: nvidia.com/gpu, operator: Exists}]
       affinity:
         nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms: [{matchExpressions: [{key: reserved, operator: DoesNotExist}]}]
           preferredDuringSchedulingIgnoredDuringExecution:
             - {weight: 1, preference: {matchExpressions: [{key: zone, operator: Exists}]}}
       volumes: [{name: sockets, hostPath: {path: /var/lib/kubelet/device-plugins}}]
@@ -181,6 +183,7 @@ spec:
 func TestDevicePluginChangesOnlyItsImage(t *testing.T) {
 	r := newRig(t)
 	r.AddNodes(sandbox.Node{Name: "n1", Labels: map[string]string{"nvidia.com/gpu.present": "true"}})
+	r.AddNodes(sandbox.Node{Name: "n2", Labels: map[string]string{"nvidia.com/gpu.present": "true", "reserved": "yes"}})
 	r.Apply(theirPlugin)
 	before, after := &appsv1.DaemonSet{}, &appsv1.DaemonSet{}
 	r.Get("theirs", before)
@@ -191,15 +194,20 @@ func TestDevicePluginChangesOnlyItsImage(t *testing.T) {
 		image     = "example.com/plugin:2"
 		wait      = false`)+fmt.Sprintf("import {\n  to = gpu_device_plugin.a\n  id = \"%s/theirs\"\n}", r.Namespace))
 	w.MustApply().MustNotWarn()
+	w.Attr("gpu_device_plugin.a", "skipped_nodes", "n2").Is("the DaemonSet's node affinity rules it out")
+	// The affinity outlasts a time without any node.
+	r.label("n1", "reserved", "yes")
+	w.Replace("plugin:2", "plugin:3").MustApply()
+	r.Patch("n1", &corev1.Node{}, `{"metadata": {"labels": {"reserved": null}}}`)
+	w.Replace("plugin:3", "plugin:2").MustApply().MustWarn("will start on n1.")
 	w.MustPlanEmpty()
 
 	r.Get("theirs", after)
 	want := &before.Spec.Template.Spec
 	want.Containers[0].Image = "example.com/plugin:2"
 	named := corev1.NodeSelectorRequirement{Key: "metadata.name", Operator: "In", Values: []string{"n1"}}
-	want.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{
-		NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{named}}},
-	}
+	required := want.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	required.NodeSelectorTerms[0].MatchFields = []corev1.NodeSelectorRequirement{named}
 	if !reflect.DeepEqual(after.Spec, before.Spec) {
 		t.Errorf("the DaemonSet has\n%v\nwant\n%v", &after.Spec, &before.Spec)
 	}

@@ -12,7 +12,6 @@ import (
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/ptr"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -72,16 +71,7 @@ func (p Plugin) writeTo(set *appsv1.DaemonSet) {
 	if p.RuntimeClass != "" {
 		pod.RuntimeClassName = &p.RuntimeClass
 	}
-
-	// No label tells a node that needs the plugin, so nodes are named. A field takes one name, and an empty term matches nothing.
-	terms := make([]corev1.NodeSelectorTerm, max(len(p.Nodes), 1))
-	for i, name := range p.Nodes {
-		terms[i].MatchFields = []corev1.NodeSelectorRequirement{{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{name}}}
-	}
-	pod.Affinity = new(ptr.Deref(pod.Affinity, corev1.Affinity{}))
-	pod.Affinity.NodeAffinity = new(ptr.Deref(pod.Affinity.NodeAffinity, corev1.NodeAffinity{}))
-	required := &corev1.NodeSelector{NodeSelectorTerms: terms}
-	pod.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = required
+	confine(pod, p.Nodes)
 }
 
 // tolerateAll is safe because the nodes are named, and right because a tainted node's GPUs need the plugin too.

@@ -63,6 +63,19 @@ func (m Manager) Needed(ctx context.Context, selector map[string]string, current
 	return Choose(nodes, selector, current), err
 }
 
+// NeededBy returns the nodes that Update would choose for a plugin that now runs on current.
+func (m Manager) NeededBy(ctx context.Context, p Plugin, current []string) (Coverage, error) {
+	set, found, err := m.sets.Find(kube.WithoutCache(ctx), p.Namespace, p.Name)
+	if err != nil {
+		return Coverage{}, err
+	}
+	if !found {
+		return m.Needed(ctx, p.NodeSelector, current)
+	}
+	nodes, err := m.nodes(ctx)
+	return chooseFor(set, nodes, p.NodeSelector, current), err
+}
+
 // Create makes the DaemonSet.
 func (m Manager) Create(ctx context.Context, p Plugin) (_ Plugin, err error) {
 	if p.Coverage, err = m.Needed(ctx, p.NodeSelector, nil); err != nil {
@@ -100,7 +113,7 @@ func (m Manager) Read(ctx context.Context, ref workload.Ref, uid types.UID) (Plu
 		Image: pluginContainer(pod).Image, NodeSelector: pod.NodeSelector, RuntimeClass: ptr.Deref(pod.RuntimeClassName, ""),
 	}
 	p.Nodes = covered(set, nodes)
-	p.Skipped = Choose(nodes, p.NodeSelector, p.Nodes).Skipped
+	p.Skipped = chooseFor(set, nodes, p.NodeSelector, p.Nodes).Skipped
 	return p, err
 }
 
@@ -126,7 +139,7 @@ func (m Manager) Update(ctx context.Context, p Plugin) (Plugin, error) {
 		if err := checkManageable(set, p.UID); err != nil {
 			return err
 		}
-		p.Coverage = Choose(nodes, p.NodeSelector, covered(set, nodes))
+		p.Coverage = chooseFor(set, nodes, p.NodeSelector, covered(set, nodes))
 		p.writeTo(set)
 		if len(covered(set, nodes)) < len(p.Nodes) {
 			// Only a taint can keep the pod off a node that is named.
