@@ -16,6 +16,10 @@ rules:
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: [kubevirtclusters]
     verbs: [get]
+  # The one that bootstrap_template names. Add any other kind that you use.
+  - apiGroups: [bootstrap.cluster.x-k8s.io]
+    resources: [kubeadmconfigtemplates]
+    verbs: [list]
 ---
 # Apply needs this role beside the one above.
 apiVersion: rbac.authorization.k8s.io/v1

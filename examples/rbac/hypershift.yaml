@@ -10,6 +10,10 @@ rules:
   - apiGroups: [hypershift.openshift.io]
     resources: [hostedclusters]
     verbs: [get]
+  # Those that config and tuning_config name
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list]
 ---
 # Apply needs this role beside the one above.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -39,17 +39,6 @@ func (c *Cluster) CheckOwner(subject, owner string) error {
 	return fmt.Errorf("%s is managed by the Terraform state with the owner %q. Destroy it there, or import it here and remove it from that state", subject, owner)
 }
 
-type claim struct{ token, claimant string }
-
-// Claim gives a subject to the resource with that token for this run, or else describes the resource that has it.
-func (c *Cluster) Claim(subject, token, claimant string) (rival string) {
-	stored, _ := c.claims.LoadOrStore(subject, claim{token, claimant})
-	if first, _ := stored.(claim); first.token != token {
-		return first.claimant
-	}
-	return ""
-}
-
 // Take notes that this apply configures a subject. Terraform may destroy a
 // renamed resource after it has made the new one, and that must undo nothing.
 func (c *Cluster) Take(subject string) {

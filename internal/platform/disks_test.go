@@ -64,7 +64,8 @@ func TestDisksReadBackAndOnlyThoseToGoWithTheVMAreDeleted(t *testing.T) {
 			}
 		}
 		ctx, store := t.Context(), memoryStore{"theirs-x": {}, "theirs-y": {}, "theirs-z": {}}
-		disks, precious := Disks{Store: store}, map[string]bool{"theirs-x": true, "theirs-y": true, "theirs-z": true}
+		noUsers := func(context.Context, workload.Ref) (map[string][]string, error) { return nil, nil }
+		disks, precious := Disks{Store: store, Users: noUsers}, map[string]bool{"theirs-x": true, "theirs-y": true, "theirs-z": true}
 		var before workload.VM
 		var was Attachments
 		for range 4 {

@@ -2,7 +2,6 @@ package provider
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -45,11 +44,7 @@ type memoFile struct {
 }
 
 func newMemo(host, owner string) *memo {
-	m := &memo{prefix: fmt.Sprintf("%.8x-", sha256.Sum256([]byte(host+"\n"+owner)))}
-	if os.Getenv("TF_PLUGIN_MAGIC_COOKIE") != "" {
-		m.dir = filepath.Join(cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform"), "gpu-plans")
-	}
-	return m
+	return &memo{dir: dataDirectory("gpu-plans"), prefix: fmt.Sprintf("%.8x-", sha256.Sum256([]byte(host+"\n"+owner)))}
 }
 
 // note adds a planned change. A directory that cannot be written costs only the memo.

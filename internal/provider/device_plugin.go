@@ -121,7 +121,7 @@ func (k devicePluginKind) plan(ctx context.Context, p *planCall[devicePluginMode
 
 	var moved []string
 	if !p.offline && len(p.unknownAmong("node_selector")) == 0 {
-		needed, err := deviceplugin.New(p.client).Needed(ctx, p.model.NodeSelector, p.prior.Nodes)
+		needed, err := deviceplugin.New(p.client).NeededBy(ctx, p.model.plugin(""), p.prior.Nodes)
 		if err != nil {
 			return err
 		}

@@ -123,11 +123,12 @@ type planCall[M any] struct {
 	// it, unless the user wrote it. Replace its maps and pointers; they may be prior's.
 	model *M
 
+	// stored has prior, and is nil for a create.
+	stored *existing[M]
 	// predecessor is the object that a new one replaces, if any.
-	predecessor *predecessor[M]
+	predecessor *existing[M]
 	// deleted lists the attributes whose lines have been deleted. They are null in the model.
 	deleted []string
-	lines   writtenLines
 
 	// like has the resource's schema.
 	like tfsdk.State

@@ -72,7 +72,7 @@ func hasDefault(attribute schema.Attribute) bool {
 
 // undoDeletedLines plans null for each attribute whose line has been deleted. The kind then fills in what a new object would get.
 func (p *planCall[M]) undoDeletedLines(kept []string) {
-	for _, attribute := range without(p.lines.Attributes, kept) {
+	for _, attribute := range without(p.stored.lines.Attributes, kept) {
 		if planned := valueAt(p.planRaw, attribute); !p.written(attribute) && !planned.IsNull() {
 			p.deleted = append(p.deleted, attribute)
 			p.planRaw = withValueAt(p.planRaw, attribute, nullOf(planned))
@@ -103,19 +103,19 @@ func (l *lifecycle[M]) recordApply(ctx context.Context, a *applyCall[M], like tf
 
 // noteLines keeps the lines of a configuration that changes nothing. Terraform does not call
 // such a resource at apply, so they reach the state through a note that the next refresh reads.
-func (l *lifecycle[M]) noteLines(p *planCall[M], prior *M, planned tftypes.Value) {
+func (p *planCall[M]) noteLines(planned tftypes.Value) {
 	written := configuration{p.writtenRaw}.writtenAmong(attributesOf(p.like))
-	if !slices.Equal(written, p.lines.Attributes) && planned.Equal(p.priorRaw) {
-		l.notesOf(prior, p.lines).write(linesNote, written)
+	if !slices.Equal(written, p.stored.lines.Attributes) && planned.Equal(p.priorRaw) {
+		p.stored.notes.write(linesNote, written)
 	}
 }
 
 // recordRefresh takes up the note of noteLines, and lets the plan of a successor find the object.
 func (l *lifecycle[M]) recordRefresh(ctx context.Context, r *stateCall[M]) {
-	lines := r.recallLines(ctx)
-	if noted, found := l.notesOf(r.model, lines).read(linesNote); found && !slices.Equal(noted, lines.Attributes) {
-		lines.Attributes = noted
-		r.remember(ctx, writtenLinesKey, lines)
+	stored := l.existingOf(r.model, r.recallLines(ctx))
+	if noted, found := stored.notes.read(linesNote); found && !slices.Equal(noted, stored.lines.Attributes) {
+		stored.lines.Attributes = noted
+		r.remember(ctx, writtenLinesKey, stored.lines)
 	}
-	l.session.refreshed.Store(l.key(r.model), &predecessor[M]{model: r.model, lines: lines})
+	l.session.refreshed.Store(l.key(r.model), stored)
 }

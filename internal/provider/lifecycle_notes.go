@@ -15,30 +15,44 @@ const (
 	linesNote = "lines"
 	// undecidedNote lists the unknown attributes that a plan took to stay the same.
 	undecidedNote = "undecided"
+	// successorNote and disksNote hold the id of the object's successor, and the disks that the plan said would be deleted.
+	// Under create_before_destroy, apply plans the old object's end anew, without the plan's private state.
+	successorNote = "successor"
+	disksNote     = "disks"
 )
 
 // localNotes are files about one object in Terraform's data directory. They carry to a later
-// command what the plugin protocol cannot. They hold only names of attributes, and a lost one loses no data.
+// command what the plugin protocol cannot. They hold only names, and a lost one loses no data.
 type localNotes struct {
-	// prefix is empty where Terraform did not start this process, and so has not chosen its working directory.
+	// prefix is empty without a data directory.
 	prefix string
 }
 
-func (l *lifecycle[M]) notesOf(model *M, lines writtenLines) localNotes {
+// dataDirectory names a folder of Terraform's data directory. It gives "" where
+// Terraform did not start this process, and so has not chosen its working directory.
+func dataDirectory(folder string) string {
 	if os.Getenv("TF_PLUGIN_MAGIC_COOKIE") == "" {
+		return ""
+	}
+	return filepath.Join(cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform"), folder)
+}
+
+func (l *lifecycle[M]) notesOf(model *M, lines writtenLines) localNotes {
+	dir := dataDirectory("gpu-notes")
+	if dir == "" {
 		return localNotes{}
 	}
 	name := fmt.Sprintf("%.16x.", sha256.Sum256([]byte(l.session.owner+"\n"+l.key(model)+"\n"+lines.Token)))
-	return localNotes{filepath.Join(cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform"), "gpu-notes", name)}
+	return localNotes{filepath.Join(dir, name)}
 }
 
-func (n localNotes) write(kind string, attributes []string) {
+func (n localNotes) write(kind string, names []string) {
 	if n.prefix != "" && os.MkdirAll(filepath.Dir(n.prefix), 0o755) == nil {
-		_ = os.WriteFile(n.prefix+kind, []byte(strings.Join(attributes, "\n")), 0o600) // A read-only directory costs only the note.
+		_ = os.WriteFile(n.prefix+kind, []byte(strings.Join(names, "\n")), 0o600) // A read-only directory costs only the note.
 	}
 }
 
-func (n localNotes) read(kind string) (attributes []string, found bool) {
+func (n localNotes) read(kind string) (names []string, found bool) {
 	if n.prefix == "" {
 		return nil, false
 	}
@@ -54,6 +68,7 @@ func (n localNotes) erase(kind string) {
 
 // remove erases every note, once the state that they were about has changed.
 func (n localNotes) remove() {
-	n.erase(linesNote)
-	n.erase(undecidedNote)
+	for _, kind := range []string{linesNote, undecidedNote, successorNote, disksNote} {
+		n.erase(kind)
+	}
 }

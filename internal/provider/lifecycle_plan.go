@@ -20,7 +20,6 @@ func (l *lifecycle[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 	if resp.Diagnostics.HasError() {
 		return
 	}
-	prior := p.prior
 	var proposed M
 	if p.model != nil {
 		proposed = *p.model
@@ -29,7 +28,7 @@ func (l *lifecycle[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 	if err == nil {
 		err = l.plan(kube.WithCache(ctx), p)
 	}
-	if p.model != nil && (prior != nil || p.predecessor != nil) {
+	if p.model != nil && (p.stored != nil || p.predecessor != nil) {
 		reportWithAdvice(&resp.Diagnostics, "Cannot plan "+l.typeName(), req.Config.Raw, err, destroyAdvice)
 	} else {
 		report(&resp.Diagnostics, "Cannot plan "+l.typeName(), req.Config.Raw, err)
@@ -45,8 +44,8 @@ func (l *lifecycle[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 	} else if len(p.overlay.unknown)+len(p.overlay.settled) > 0 {
 		resp.Plan.Raw = p.overlay.apply("", p.planRaw, req.Config.Raw, unknownToNull(p.planRaw))
 	}
-	if prior != nil {
-		l.noteLines(p, prior, resp.Plan.Raw)
+	if p.stored != nil {
+		p.noteLines(resp.Plan.Raw)
 	}
 }
 
@@ -59,9 +58,11 @@ func (l *lifecycle[M]) newPlanCall(ctx context.Context, req resource.ModifyPlanR
 		planRaw:    req.Plan.Raw,
 		prior:      decodeModel[M](ctx, req.State, req.State.Raw, &resp.Diagnostics),
 	}
+	if p.prior != nil {
+		p.stored = l.existingOf(p.prior, p.recallLines(ctx))
+	}
 	if p.prior != nil && !req.Plan.Raw.IsNull() {
 		p.planRaw = keepUnset(req.Plan.Raw, req.Config.Raw, req.State.Raw)
-		p.lines = p.recallLines(ctx)
 		p.undoDeletedLines(l.kind.describe().keptWhenDeleted)
 	}
 	if p.prior != nil && !p.changed() {
@@ -76,23 +77,20 @@ func (l *lifecycle[M]) newPlanCall(ctx context.Context, req resource.ModifyPlanR
 func (l *lifecycle[M]) plan(ctx context.Context, p *planCall[M]) error {
 	switch {
 	case p.model == nil:
-		// A delete that failed has left the plan of that time in the private state.
-		p.forget(ctx, successorKey)
-		return l.kind.plan(ctx, p)
+		return l.planEnd(ctx, p)
 	case p.prior == nil:
 		p.predecessor = l.findPredecessor(ctx, p)
 		return l.planNew(ctx, p)
 	}
-	old := &predecessor[M]{model: p.prior, lines: p.lines}
 	// Under -replace this call looks like any other, and only the token leads from it to the next.
-	l.session.planned.Store(p.token(ctx, claimTokenKey), old)
+	l.session.planned.Store(p.token(ctx, claimTokenKey), p.stored)
 	err := l.kind.plan(ctx, p)
 	if len(p.replaceFor) == 0 {
-		l.noteUndecided(p, old)
+		l.noteUndecided(p)
 		return err
 	}
-	if err := cmp.Or(l.refuseLateReplacement(p, old), err); err != nil {
+	if err := cmp.Or(l.refuseLateReplacement(p), err); err != nil {
 		return err
 	}
-	return l.planNew(ctx, p.successorCall(ctx, old))
+	return l.planNew(ctx, p.successorCall(ctx))
 }

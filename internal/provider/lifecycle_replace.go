@@ -17,10 +17,15 @@ import (
 // Terraform plans a replacement in two calls, one for the change and one for the new object, and drops the warnings
 // of the second. So the lifecycle plans the new object during the first call too.
 
-// predecessor is the object that Terraform destroys to make way for a new one.
-type predecessor[M any] struct {
+// existing is an object that the state has. It is the predecessor of a new one if Terraform destroys it to make way for that.
+type existing[M any] struct {
 	model *M
 	lines writtenLines
+	notes localNotes
+}
+
+func (l *lifecycle[M]) existingOf(model *M, lines writtenLines) *existing[M] {
+	return &existing[M]{model: model, lines: lines, notes: l.notesOf(model, lines)}
 }
 
 // successorKey holds a successorRecord. The private state of a plan reaches the Delete of the object that it replaces.
@@ -32,6 +37,8 @@ type successorRecord struct {
 	ID        string   `json:"id"`
 	Obstacles []string `json:"obstacles,omitempty"`
 	NameTaken bool     `json:"name_taken,omitempty"`
+	// Made says that the successor came first. ID is then empty if the plan's note of it is lost.
+	Made bool `json:"made,omitempty"`
 }
 
 // replaceIfChanged plans a replacement if any of the attributes differ for certain, and returns those that do.
@@ -63,7 +70,7 @@ func unknownPartOf(config tftypes.Value, attribute string) string {
 }
 
 // noteUndecided warns that apply may stop, and leaves it the note by which it knows to.
-func (l *lifecycle[M]) noteUndecided(p *planCall[M], old *predecessor[M]) {
+func (l *lifecycle[M]) noteUndecided(p *planCall[M]) {
 	if len(p.undecided) == 0 {
 		return
 	}
@@ -71,30 +78,29 @@ func (l *lifecycle[M]) noteUndecided(p *planCall[M], old *predecessor[M]) {
 	p.warn("Apply may stop for a new plan", fmt.Sprintf(
 		"The %s of %s will not be known until apply. This plan takes it to stay the same, and replaces nothing. "+
 			"If it turns out to differ, apply stops before it changes that resource, and the next plan shows the replacement.",
-		strings.Join(undecided, " and "), l.key(old.model)))
-	l.notesOf(old.model, old.lines).write(undecidedNote, undecided)
+		strings.Join(undecided, " and "), l.key(p.stored.model)))
+	p.stored.notes.write(undecidedNote, undecided)
 }
 
 // refuseLateReplacement stops an apply that finds a replacement where its plan had an update.
 // Terraform would stop too, but would call that a bug in the provider.
-func (l *lifecycle[M]) refuseLateReplacement(p *planCall[M], old *predecessor[M]) error {
-	if _, refreshed := l.session.refreshed.Load(l.key(old.model)); refreshed {
+func (l *lifecycle[M]) refuseLateReplacement(p *planCall[M]) error {
+	if _, refreshed := l.session.refreshed.Load(l.key(p.stored.model)); refreshed {
 		return nil // Only a plan refreshes.
 	}
-	notes := l.notesOf(old.model, old.lines)
-	_, expected := notes.read(undecidedNote)
-	if !expected && (p.cluster == nil || !p.applying()) {
+	_, expected := p.stored.notes.read(undecidedNote)
+	if !expected && !p.inApply() {
 		return nil
 	}
 	// Without the note, a plan with -refresh=false is not taken for an apply.
-	notes.erase(undecidedNote)
+	p.stored.notes.erase(undecidedNote)
 	return &problem{"Replacement was not in the plan", fmt.Sprintf(
 		"The %s of %s was not known at plan, and has changed. That needs a replacement, which the plan did not show. "+
-			"The resource is as it was. Run plan again to see the replacement.", strings.Join(p.causes, " and "), l.key(old.model))}
+			"The resource is as it was. Run plan again to see the replacement.", strings.Join(p.causes, " and "), l.key(p.stored.model))}
 }
 
 // findPredecessor returns nil for an object that replaces none, as far as the provider can see.
-func (l *lifecycle[M]) findPredecessor(ctx context.Context, p *planCall[M]) *predecessor[M] {
+func (l *lifecycle[M]) findPredecessor(ctx context.Context, p *planCall[M]) *existing[M] {
 	var token string
 	p.recall(ctx, claimTokenKey, &token)
 	found, linked := l.session.planned.Load(token)
@@ -102,12 +108,12 @@ func (l *lifecycle[M]) findPredecessor(ctx context.Context, p *planCall[M]) *pre
 		// A tainted object is refreshed, and then only its successor is planned.
 		found, _ = l.session.refreshed.Load(l.key(p.model))
 	}
-	old, _ := found.(*predecessor[M])
+	old, _ := found.(*existing[M])
 	return old
 }
 
 // successorCall is the call for the new object, as Terraform will make it.
-func (p *planCall[M]) successorCall(ctx context.Context, old *predecessor[M]) *planCall[M] {
+func (p *planCall[M]) successorCall(ctx context.Context) *planCall[M] {
 	attributes := attributesOf(p.like)
 	planned := mapChildren(p.writtenRaw, func(name string, value tftypes.Value) tftypes.Value {
 		if value.IsNull() {
@@ -119,7 +125,7 @@ func (p *planCall[M]) successorCall(ctx context.Context, old *predecessor[M]) *p
 		call:        call{p.session, configuration{p.writtenRaw}, p.diags, p.private},
 		like:        p.like,
 		model:       decodeModel[M](ctx, p.like, planned, p.diags),
-		predecessor: old,
+		predecessor: p.stored,
 		priorRaw:    nullOf(planned),
 		planRaw:     planned,
 	}
@@ -135,7 +141,19 @@ func (l *lifecycle[M]) planNew(ctx context.Context, p *planCall[M]) error {
 	if p.predecessor == nil {
 		return nil
 	}
+	p.predecessor.notes.write(successorNote, []string{record.ID})
 	return l.refuseFor(p.predecessor.model, record)
+}
+
+// planEnd plans a destroy. During apply, Terraform asks for one only of an object whose successor create_before_destroy has made.
+func (l *lifecycle[M]) planEnd(ctx context.Context, p *planCall[M]) error {
+	// A delete that failed has left the record of that time in the private state.
+	p.forget(ctx, successorKey)
+	if p.inApply() {
+		ids, _ := p.stored.notes.read(successorNote)
+		p.remember(ctx, successorKey, successorRecord{ID: strings.Join(ids, ""), Made: true})
+	}
+	return l.kind.plan(ctx, p)
 }
 
 // checkSuccessor is the last guard before an object is deleted.

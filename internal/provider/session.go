@@ -39,7 +39,7 @@ type session struct {
 	ignoredLabels, ignoredAnnotations []*regexp.Regexp
 
 	claims claims
-	// refreshed and planned hold a *predecessor for each existing object, by lifecycle.key and by its claim token.
+	// refreshed and planned hold an *existing for each object, by lifecycle.key and by its claim token.
 	refreshed, planned sync.Map
 	// unconfirmed holds, by id, an unconfirmedVM for each VM that this apply has made and has not seen running.
 	unconfirmed sync.Map
@@ -142,3 +142,6 @@ type withSession struct {
 func (w *withSession) use(providerData any) {
 	w.session, _ = providerData.(*session)
 }
+
+// inApply is cluster.applying for a session that may be offline.
+func (s *session) inApply() bool { return s.cluster != nil && s.applying() }

@@ -92,13 +92,8 @@ func (vmKind) update(ctx context.Context, a *applyCall[vmModel]) error {
 func (d vmDriver) change(ctx context.Context, change *vmChange, power power, stored func()) (err error) {
 	update := workload.VMUpdate{Before: change.before, After: change.after, Restart: power == powerRestart}
 	id, oldNode := change.after.ID(), change.before.Status.Node
-	if err := change.checkDeletedDisks(change.before.Status, power); err != nil {
+	if err := d.checkGuestSurvives(ctx, change, power); err != nil {
 		return err
-	}
-	if power == powerRestart && oldNode != "" {
-		if err := d.checkRestartable(ctx, change); err != nil {
-			return err
-		}
 	}
 	var found room
 	if power == powerStart || power == powerRestart {
@@ -134,8 +129,12 @@ func (d vmDriver) change(ctx context.Context, change *vmChange, power power, sto
 	return err
 }
 
-// checkRestartable keeps a running guest from being stopped for one that cannot start.
-func (d vmDriver) checkRestartable(ctx context.Context, change *vmChange) error {
+// checkGuestSurvives keeps a running guest from losing a deleted disk's data, and from being stopped for one that cannot start.
+func (d vmDriver) checkGuestSurvives(ctx context.Context, change *vmChange, power power) error {
+	status := change.before.Status
+	if err := change.checkDeletedDisks(status, power); err != nil || power != powerRestart || status.Node == "" {
+		return err
+	}
 	obstacles, err := d.platform.Obstacles(kube.WithCache(ctx), change.before, change.after)
 	if len(obstacles) > 0 {
 		// The cache may be older than an object that this apply has made.
@@ -153,8 +152,10 @@ func (d vmDriver) reserve(ctx context.Context, before *workload.VM, after worklo
 	if err != nil || plan.Unchecked != "" {
 		return room{}, err
 	}
-	found, err := d.findRoom(ctx, d.cluster, after.ID(), capacity.Claim{Demand: plan.Demand, Hinted: isHinted(d.platform, d.placement)})
+	claim := capacity.Claim{Demand: plan.Demand, Hinted: isHinted(d.platform, d.placement)}
+	found, err := d.findRoom(ctx, d.cluster, after.ID(), claim)
 	if found.deferred && d.mustFitNow {
+		d.placer.Withdraw(after.ID(), claim)
 		return room{}, &problem{capacity.SummaryDoesNotFit, found.Detail}
 	}
 	return found, err

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -94,11 +95,8 @@ func (c *call) unusedAmong(ctx context.Context, m *vmModel, vm workload.VM, keys
 // handOver is for create_before_destroy, where the successor has been made and is not known to run.
 // It fails, with the old VM as it was, unless the successor runs or lacks only room.
 func (c *call) handOver(ctx context.Context, platform workload.VMPlatform, old *vmModel) error {
-	var record successorRecord
-	c.recall(ctx, successorKey, &record)
-	stored, _ := c.unconfirmed.Load(record.ID)
-	successor, found := stored.(unconfirmedVM)
-	if !found || !successor.vm.Running {
+	successors := c.unconfirmedSuccessors(ctx)
+	if len(successors) == 0 {
 		return nil
 	}
 	_, live, err := c.readVM(ctx, old)
@@ -110,13 +108,17 @@ func (c *call) handOver(ctx context.Context, platform workload.VMPlatform, old *
 	stopped.Running = false
 	// Only once the old VM has stopped can it be seen whether the successor starts. Not every kind of VM can stop.
 	_, stopErr := platform.PlanVM(ctx, &live, stopped)
-	stops := successor.queued && live.Running && stopErr == nil
+	queued := slices.ContainsFunc(successors, func(successor unconfirmedVM) bool { return successor.queued })
+	stops := queued && live.Running && stopErr == nil
 	if stops {
 		if err := d.change(ctx, &vmChange{before: live, after: stopped}, powerStop, func() {}); err != nil {
 			return err
 		}
 	}
-	startErr := c.awaitSuccessor(ctx, successor)
+	var startErr error
+	for _, successor := range successors {
+		startErr = errors.Join(startErr, c.awaitSuccessor(ctx, successor))
+	}
 	if startErr == nil {
 		return nil
 	}
@@ -133,6 +135,18 @@ func (c *call) handOver(ctx context.Context, platform workload.VMPlatform, old *
 	return &problem{"Successor does not start", fmt.Sprintf(
 		"%s\n\n%s keeps its disks, and %s. Terraform holds it as a deposed object, which the next apply destroys, so correct the successor in that apply.",
 		sentence(startErr.Error()), live.Ref, outcome)}
+}
+
+// unconfirmedSuccessors returns the successor if it should run and has not been seen to. If it is not known which VM that is, any may be.
+func (c *call) unconfirmedSuccessors(ctx context.Context) (successors []unconfirmedVM) {
+	var record successorRecord
+	c.recall(ctx, successorKey, &record)
+	for id, stored := range c.unconfirmed.Range {
+		if made, _ := stored.(unconfirmedVM); made.vm.Running && (id == record.ID || (record.Made && record.ID == "")) {
+			successors = append(successors, made)
+		}
+	}
+	return successors
 }
 
 func (c *call) awaitSuccessor(ctx context.Context, successor unconfirmedVM) error {

@@ -62,7 +62,12 @@ func (p vmPlanner) planDestroy(ctx context.Context) error {
 	if p.prior.DeletionProtection.ValueBool() {
 		return protectedError(p.prior)
 	}
-	if _, err := p.giveUpDisks(ctx, p.prior, "is destroyed", false); err != nil {
+	if p.inApply() {
+		named, _ := p.stored.notes.read(disksNote)
+		p.remember(ctx, namedDisksKey, append([]string{}, named...))
+		return nil
+	}
+	if _, err := p.giveUpDisks(ctx, p.stored, "is destroyed", false); err != nil {
 		return err
 	}
 	return p.checkCapacity(ctx, p.cluster, capacity.Change{Prior: p.prior.vm().ID(), Action: capacity.Destroy})

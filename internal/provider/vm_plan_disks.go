@@ -51,17 +51,18 @@ const namedDisksKey = "named_disks"
 const keepDiskAdvice = "To keep a disk, set its delete_with_vm = false and apply that first. volume_names gives the name to use as pvc or clone_pvc."
 
 // giveUpDisks says what becomes of the disks of a VM that goes, and returns the VM with the names of its volumes.
-func (p vmPlanner) giveUpDisks(ctx context.Context, old *vmModel, event string, keepBoot bool) (workload.VM, error) {
-	vm, err := p.withVolumes(ctx, old)
+func (p vmPlanner) giveUpDisks(ctx context.Context, old *existing[vmModel], event string, keepBoot bool) (workload.VM, error) {
+	vm, err := p.withVolumes(ctx, old.model)
 	if err != nil {
 		return vm, err
 	}
 	vm.BootDisk.Keep = vm.BootDisk.Keep || (keepBoot && vm.Owns(workload.BootKey))
-	fate, err := p.fateOf(ctx, old, vm, vm.OwnDisks())
+	fate, err := p.fateOf(ctx, old.model, vm, vm.OwnDisks())
 	if err != nil {
 		return vm, err
 	}
 	p.remember(ctx, namedDisksKey, append([]string{}, fate.Deleted...))
+	old.notes.write(disksNote, fate.Deleted)
 	if len(fate.Deleted) > 0 {
 		p.warn(fmt.Sprintf("Disks of VM %s will be deleted", vm.Ref), fmt.Sprintf(
 			"%s %s. That deletes %s, with all that was written there. %s", vm.Ref, event, describeDisks(vm, fate.Deleted), keepDiskAdvice))

@@ -58,7 +58,7 @@ func (p vmPlanner) planPredecessor(ctx context.Context) error {
 	}
 	p.requireKnown(slices.Concat(vmClaimAttributes, []string{"name", "boot_disk", "data_disks", "networks", "external"})...)
 	// Who writes delete_with_vm = false together with the change that replaces the VM means the old disk too.
-	old, err := p.giveUpDisks(ctx, p.predecessor.model, "is replaced", p.model.BootDisk.asksToKeep())
+	old, err := p.giveUpDisks(ctx, p.predecessor, "is replaced", p.model.BootDisk.asksToKeep())
 	if err == nil && len(p.unknownAmong("name", "namespace")) == 0 {
 		p.noteBlankDisks(old, p.model.vm())
 	}

@@ -64,7 +64,7 @@ func TestKeptBootDisk(t *testing.T) {
 		temp = s.volumeOf(w, vmA, "temp")
 		result := w.Replace("os-1", "os-2").MustApply()
 		result.MustWarn("A kept disk comes back", "a-data")
-		mustNotSay(s.t, result, "It leaves the boot disk (32Gi, PVC "+quoted(boot)+") and")
+		result.MustWarn("It leaves the boot disk (32Gi, PVC " + quoted(boot) + ") in")
 		s.mustKeep(temp, boot, data)
 		second := s.volumeOf(w, vmA, "boot")
 

@@ -70,7 +70,8 @@ func (s site) workspace(hcl ...string) *acctest.Workspace {
 // vm is the resource of that name. It has these lines, and usual values for the attributes that they leave out.
 func (s site) vm(resource string, lines ...string) string {
 	body := "\n" + strings.Join(lines, "\n")
-	usual := []string{fmt.Sprintf("name = %q", resource), "namespace = local.namespace", "boot_disk = { " + image + " }"}
+	usual := []string{fmt.Sprintf("name = %q", resource), "namespace = local.namespace", "boot_disk = { " + image + " }",
+		`timeouts = { create = "40s", update = "40s", delete = "40s" }`}
 	if !strings.Contains(body, "\ninstance_type =") {
 		usual = append(usual, "cpu = 2", `memory = "4Gi"`)
 	}

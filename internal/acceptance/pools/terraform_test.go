@@ -68,10 +68,8 @@ resource "gpu_node_pool" "a" {
 	w.MustApply().MustWarn(notChecked, "until apply")
 	w.Attr("gpu_node_pool.a", "disk", "size").Is("32Gi")
 
-	w.Replace("8Gi", "16Gi").MustRefuse("The name of", "would destroy the pool")
-
 	// Apply makes the judgements that plan could not, before it writes anything.
-	w.Replace("name          = terraform_data.late.output.name", `name = "first"`).Apply().MustFail("would replace the pool's nodes", "memory")
+	w.Replace("8Gi", "16Gi").Replace("name          = terraform_data.late.output.name", `name = "first"`).Apply().MustFail("would replace the pool's nodes", "memory")
 	w.Replace("16Gi", "8Gi").Replace("replicas = 2, autoscaling = null", "replicas = null, autoscaling = { min = 2, max = 2 }").MustApply()
 	hasFields(t, stored(env, hypershiftsim.NodePool, "first"), fmt.Sprintf(`
 metadata: {uid: %s}
@@ -84,6 +82,6 @@ spec: {replicas: null, autoScaling: {min: 2, max: 2}, platform: {kubevirt: {comp
 	w.Write("policy.tf", "").Replace(latePolicy, "")
 
 	// A pool under a new name needs the GPUs of the old one.
-	w.Replace(`  name = "first"`, `  name = "second"`).MustApply().MustDo(map[string]string{"gpu_node_pool.a": "replace"})
+	w.Replace(`  name = "first"`, `  name = "second"`+"\nupdate_policy = \"roll\"").MustApply().MustDo(map[string]string{"gpu_node_pool.a": "replace"})
 	hasNodes(t, env, env.Namespace+"-main", env.GPU, 1, 1)
 }

@@ -157,7 +157,7 @@ func (p *Platform) draft(g generation, vm workload.VM) (stored, platform.Attachm
 	var disks platform.Attachments
 	object := &machine{}
 	object.Namespace, object.Name = vm.Namespace, vm.Name
-	if boot := &vm.BootDisk; g.virtualMachines && fitsVirtualMachine(vm) && !boot.Keep {
+	if boot := &vm.BootDisk; g.virtualMachines && fitsVirtualMachine(vm) {
 		m = p.kindOf(g, asVirtualMachine.mark("")).at(object)
 		m.Spec.SystemDisk = systemDisk{boot.Image, storage{platform.DefaultDiskSize, cmp.Or(boot.StorageClass, defaultStorageClass)}}
 	} else {

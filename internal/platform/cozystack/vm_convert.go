@@ -38,7 +38,7 @@ func vmWithDefaults(vm workload.VM, g generation) workload.VM {
 
 // fitsVirtualMachine reports whether that kind can be what the VM asks. Where it is served, VMInstance is too.
 func fitsVirtualMachine(vm workload.VM) bool {
-	return vm.Running && len(vm.DataDisks) == 0 && slices.Contains(systemImages, vm.BootDisk.Image)
+	return vm.Running && len(vm.DataDisks) == 0 && !vm.BootDisk.Keep && slices.Contains(systemImages, vm.BootDisk.Image)
 }
 
 func (m stored) strategy() string {

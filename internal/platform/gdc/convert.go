@@ -227,7 +227,7 @@ func (m *machine) set(before, after workload.VM) {
 	if changes.Has("networks") && len(spec.Interfaces) > 0 {
 		spec.setNetworks(after.Networks)
 	}
-	if changes.Has("data_disks", "data_disks.storage") {
+	if changes.Has("data_disks", "data_disks.storage", "boot_disk.delete_with_vm") {
 		m.attach(m.attachments().Changed(before, after))
 	}
 	if changes.Has("node_selector") {

@@ -50,6 +50,11 @@ func (s *Simulator) reconcileVM(ctx context.Context, o object) (time.Duration, e
 
 	template, err := s.template(ctx, o, spec)
 	if missing, ok := errors.AsType[*missingError](err); ok {
+		// A VM whose disk has gone can still be stopped.
+		if spec.RunningState == stateStopped && exists && *vm.Spec.RunStrategy != kubevirtv1.RunStrategyHalted {
+			vm.Spec.RunStrategy = new(kubevirtv1.RunStrategyHalted)
+			return 0, s.cluster.Client.Update(ctx, vm)
+		}
 		status := &vmStatus{State: "ErrorConfiguration", Reason: missing.reason, Message: missing.Error()}
 		if spec.RunningState == stateStopped && !started {
 			status.State = stateStopped
