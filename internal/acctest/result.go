@@ -129,6 +129,15 @@ func (r *Result) MustNotWarn() *Result {
 	return r
 }
 
+// MustWarnOnly fails the test unless there is a warning, and the summary of every warning contains the text.
+func (r *Result) MustWarnOnly(summary string) *Result {
+	r.t.Helper()
+	if len(r.Warnings) == 0 || slices.ContainsFunc(r.Warnings, func(d Diagnostic) bool { return !strings.Contains(d.Summary, summary) }) {
+		r.t.Fatalf("want only warnings with %q from %s", summary, r)
+	}
+	return r
+}
+
 // MustDo fails the test unless these are all the planned actions.
 func (r *Result) MustDo(actions map[string]string) *Result {
 	r.t.Helper()

@@ -27,7 +27,6 @@ type Cluster struct {
 
 	inventory *inventory.Reader
 	nodes     Shared[map[string]*corev1.Node]
-	claims    sync.Map // subject → claim
 	taken     sync.Map // subject → struct{}
 	applying  atomic.Bool
 }

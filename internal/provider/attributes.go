@@ -157,6 +157,10 @@ func (c configuration) checkTolerations(tolerations []corev1.Toleration) error {
 	for i, t := range tolerations {
 		attribute, exists := fmt.Sprintf("tolerations.%d", i), t.Operator == corev1.TolerationOpExists
 		switch {
+		case t.Key != "" && len(validation.IsQualifiedName(t.Key)) > 0:
+			errs = append(errs, workload.Invalid(attribute, "%.80q cannot be the key of a taint", t.Key))
+		case len(validation.IsValidLabelValue(t.Value)) > 0:
+			errs = append(errs, workload.Invalid(attribute, "%.80q cannot be the value of a taint", t.Value))
 		case exists && t.Value != "":
 			errs = append(errs, workload.Invalid(attribute, `operator "Exists" takes no value. Remove one of the two`))
 		case !exists && t.Key == "":

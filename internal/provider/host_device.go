@@ -160,7 +160,10 @@ func (k hostDeviceKind) plan(ctx context.Context, p *planCall[hostDeviceModel]) 
 		return p.offerUnknown(ctx, "gpu_host_device")
 	}
 
-	plan, err := p.nodeConfig.hostDevices.Plan(ctx, p.model.request(p.configuration, p.prior != nil))
+	request := p.model.request(p.configuration, p.prior != nil)
+	request.ResetSelector = slices.Contains(p.deleted, "pci_id") || slices.Contains(p.deleted, "mdev_name")
+	request.ResetExternal = slices.Contains(p.deleted, "external_resource_provider")
+	plan, err := p.nodeConfig.hostDevices.Plan(ctx, request)
 	if err != nil {
 		return lockout(err)
 	}

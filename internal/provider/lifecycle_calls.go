@@ -138,6 +138,8 @@ type planCall[M any] struct {
 	replaceFor                    path.Paths
 	// causes need a replacement, and undecided attributes may.
 	causes, undecided []string
+	// stoppedLate says that this is an apply which has found a replacement that its plan did not show.
+	stoppedLate bool
 	// obstacles and nameTaken say why a new object cannot be made as things stand.
 	obstacles []string
 	nameTaken bool

@@ -28,7 +28,7 @@ func (l *lifecycle[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 	if err == nil {
 		err = l.plan(kube.WithCache(ctx), p)
 	}
-	if p.model != nil && (p.stored != nil || p.predecessor != nil) {
+	if p.model != nil && (p.stored != nil || p.predecessor != nil) && !p.stoppedLate && !p.inApply() {
 		reportWithAdvice(&resp.Diagnostics, "Cannot plan "+l.typeName(), req.Config.Raw, err, destroyAdvice)
 	} else {
 		report(&resp.Diagnostics, "Cannot plan "+l.typeName(), req.Config.Raw, err)

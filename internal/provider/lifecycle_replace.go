@@ -94,6 +94,7 @@ func (l *lifecycle[M]) refuseLateReplacement(p *planCall[M]) error {
 	}
 	// Without the note, a plan with -refresh=false is not taken for an apply.
 	p.stored.notes.erase(undecidedNote)
+	p.stoppedLate = true
 	return &problem{"Replacement was not in the plan", fmt.Sprintf(
 		"The %s of %s was not known at plan, and has changed. That needs a replacement, which the plan did not show. "+
 			"The resource is as it was. Run plan again to see the replacement.", strings.Join(p.causes, " and "), l.key(p.stored.model))}

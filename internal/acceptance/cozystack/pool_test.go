@@ -83,7 +83,11 @@ func testPool(e tenant) {
 	e.expectHeld(sandbox.GPUs{e.GPU: 4})
 	e.expect(release, map[string]string{"maxReplicas": "3", "maxUnhealthy": `"1"`}, "nodeGroups", "p")
 
-	w.Replace(`name          = "p"`, `name          = "other"`).Apply().MustFail("Object already exists", "other")
+	w.Replace(`name          = "p"`, `name          = "new"`).MustRefuse("Replacement would drop settings", "maxUnhealthy")
+	e.drift(release, `{"nodeGroups": {"p": {"maxUnhealthy": null}}}`)
+	w.Replace(`name          = "new"`, `name          = "other"`).MustRefuse("Replacement cannot be made", "Another object has the name")
+	w.MustDestroy("-refresh=false")
+	w.Apply().MustFail("Object already exists", "other")
 	e.expectHeld(nil)
 	e.expect(release, map[string]string{"other": `{"diskSize":"9Gi","instanceType":"u1.nano","maxReplicas":0,"minReplicas":0}`, "p": "null"}, "nodeGroups")
 }

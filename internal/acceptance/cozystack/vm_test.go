@@ -63,7 +63,7 @@ update_policy = "refuse"`)).As(e.account)
 		e.t.Fatal("the VM was restarted")
 	}
 	// The administrator's plan sees the host, where two GPUs fit only as the VM's own is credited.
-	w.As(e.Cluster.Identity).Replace(`"next_start"`, `"restart"`).Replace("texts =", `more = { size = "1Gi" }, texts =`).MustApply().MustNotWarn()
+	w.As(e.Cluster.Identity).Replace(`"next_start"`, `"restart"`).Replace("texts =", `more = { size = "1Gi" }, texts =`).MustApply().MustWarnOnly("will restart")
 	w.Attr(address, "restart_required").Is(false)
 	e.expectHeld(sandbox.GPUs{e.GPU: 2})
 	e.expect(release, map[string]string{

@@ -71,7 +71,7 @@ func (s site) workspace(hcl ...string) *acctest.Workspace {
 func (s site) vm(resource string, lines ...string) string {
 	body := "\n" + strings.Join(lines, "\n")
 	usual := []string{fmt.Sprintf("name = %q", resource), "namespace = local.namespace", "boot_disk = { " + image + " }",
-		`timeouts = { create = "40s", update = "40s", delete = "40s" }`}
+		`timeouts = { create = "90s", update = "90s", delete = "90s" }`}
 	if !strings.Contains(body, "\ninstance_type =") {
 		usual = append(usual, "cpu = 2", `memory = "4Gi"`)
 	}

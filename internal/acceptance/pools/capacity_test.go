@@ -43,7 +43,7 @@ func TestRolloutOnFullHosts(t *testing.T) {
 	w.MustApply().MustNotWarn()
 
 	w.Replace("8Gi", "16Gi").MustRefuse("would replace the pool's nodes", "memory", `update_policy = "roll"`)
-	w.Replace("replicas = 8", "replicas = 8\nupdate_policy = \"roll\"").MustPlan().MustNotWarn()
+	w.Replace("replicas = 8", "replicas = 8\nupdate_policy = \"roll\"").MustPlan().MustWarnOnly("will be replaced")
 	w.Replace("replicas = 8", "replicas = 8\nrollout = { max_surge = 1, max_unavailable = 0 }").MustRefuse(doesNotFit, "max_unavailable = 1")
 
 	// The end state fits, and what matters is whether each step does.

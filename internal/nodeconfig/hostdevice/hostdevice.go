@@ -67,6 +67,8 @@ type Request struct {
 	External                      *bool
 	// Exists says that the entry is already in this state.
 	Exists bool
+	// ResetSelector and ResetExternal work out what is left out from the name, and not from the entry that is there.
+	ResetSelector, ResetExternal bool
 	// AllowLockout holds the names in use that the first entry may leave out.
 	AllowLockout []string
 }
@@ -123,12 +125,13 @@ func (d *Devices) Plan(ctx context.Context, request Request) (*Plan, error) {
 // vgpuResource is how NVIDIA's plugin names a vGPU type.
 var vgpuResource = regexp.MustCompile(`^nvidia\.com/((?:NVIDIA|GRID)_.+-[0-9]+[ABCQ])$`)
 
-func (d *Devices) fillIn(ctx context.Context, plan *Plan, request Request, live entry, found bool) (err error) {
+func (d *Devices) fillIn(ctx context.Context, plan *Plan, request Request, live entry, found bool) error {
 	model, _ := catalog.ByResource(plan.ResourceName)
 	vgpu := vgpuResource.FindStringSubmatch(plan.ResourceName)
+	nameTells := vgpu != nil || model.PCIID != ""
 	switch {
 	case plan.Selector() != "":
-	case found:
+	case found && (!request.ResetSelector || !nameTells):
 		plan.PCIID, plan.MDevName = live.device().PCIID, live.MDevNameSelector
 	case vgpu != nil:
 		plan.MDevName = strings.ReplaceAll(vgpu[1], "_", " ")
@@ -137,17 +140,26 @@ func (d *Devices) fillIn(ctx context.Context, plan *Plan, request Request, live 
 	default:
 		return workload.Invalid("pci_id", "the name %s does not tell which device it is. Set pci_id, as `lspci -nn` shows it on the host, or mdev_name for a vGPU", plan.ResourceName)
 	}
+	return d.fillInExternal(ctx, plan, request, live, found, vgpu != nil || model.Passthrough == plan.ResourceName)
+}
+
+func (d *Devices) fillInExternal(ctx context.Context, plan *Plan, request Request, live entry, found, nvidiaNamed bool) (err error) {
 	removed, replaces := d.removed.Load(plan.ResourceName)
 	switch {
 	case request.External != nil:
 		plan.External = *request.External
+	case found && request.ResetExternal && !live.External:
+		// KubeVirt itself advertises the name now, so only the operator can show that another plugin will.
+		plan.External, err = d.advertisedByNVIDIA(ctx, plan.ResourceName, nvidiaNamed)
+	case found && request.ResetExternal:
+		plan.External, err = d.advertisedByOthers(ctx, plan.ResourceName, nvidiaNamed)
 	case found:
 		plan.External = live.External
 	case replaces:
 		// KubeVirt's own advertisement outlives the entry for a moment, and would be taken for another plugin's.
 		plan.External = removed == true
 	default:
-		plan.External, err = d.advertisedByOthers(ctx, plan.ResourceName, vgpu != nil || model.Passthrough == plan.ResourceName)
+		plan.External, err = d.advertisedByOthers(ctx, plan.ResourceName, nvidiaNamed)
 		plan.Guessed = !plan.External
 	}
 	return err
@@ -155,13 +167,8 @@ func (d *Devices) fillIn(ctx context.Context, plan *Plan, request Request, live 
 
 // advertisedByOthers reports whether a plugin other than KubeVirt's offers the name, or will.
 func (d *Devices) advertisedByOthers(ctx context.Context, name string, nvidiaNamed bool) (bool, error) {
-	if strings.HasPrefix(name, "nvidia.com/gpu-vm-") {
-		return true, nil
-	}
-	if nvidiaNamed {
-		if serves, err := d.nvidiaPlugin(ctx); serves || err != nil {
-			return serves, err
-		}
+	if advertised, err := d.advertisedByNVIDIA(ctx, name, nvidiaNamed); advertised || err != nil {
+		return advertised, err
 	}
 	nodes, err := d.cluster.Nodes(ctx)
 	for _, node := range nodes {
@@ -172,6 +179,13 @@ func (d *Devices) advertisedByOthers(ctx context.Context, name string, nvidiaNam
 		}
 	}
 	return false, err
+}
+
+func (d *Devices) advertisedByNVIDIA(ctx context.Context, name string, nvidiaNamed bool) (bool, error) {
+	if isGDCs := strings.HasPrefix(name, "nvidia.com/gpu-vm-"); isGDCs || !nvidiaNamed {
+		return isGDCs, nil
+	}
+	return d.nvidiaPlugin(ctx)
 }
 
 func (d *Devices) checkTakeover(k keeper, wanted, live Device) error {

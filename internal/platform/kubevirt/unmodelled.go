@@ -95,16 +95,22 @@ func alignGuest(fresh *kubevirtv1.VirtualMachineInstanceSpec, live *kubevirtv1.V
 			setCredential(fresh, secret, credential.PropagationMethod)
 		}
 	}
-	i := slices.IndexFunc(spec.Volumes, func(v kubevirtv1.Volume) bool { return v.CloudInitNoCloud != nil })
+	i := slices.IndexFunc(spec.Volumes, func(v kubevirtv1.Volume) bool { return v.CloudInitNoCloud != nil || v.CloudInitConfigDrive != nil })
 	if i < 0 {
 		return
 	}
 	volume, ours := spec.Volumes[i], &kubevirtv1.CloudInitNoCloudSource{UserData: noUserData}
-	if secret := volume.CloudInitNoCloud.UserDataSecretRef; secret != nil && secret.Name == cloudInitSecret(live.Name) {
+	source, configDrive := cloudInitOf(spec)
+	aligned := kubevirtv1.VolumeSource{CloudInitNoCloud: ours}
+	if secret := source.UserDataSecretRef; secret != nil && secret.Name == cloudInitSecret(live.Name) {
 		ours.UserDataSecretRef = secret
+		// We choose the kind of drive by the user data, which is not read back if it is write-only.
+		if configDrive {
+			aligned = kubevirtv1.VolumeSource{CloudInitConfigDrive: (*kubevirtv1.CloudInitConfigDriveSource)(ours)}
+		}
 	}
 	platform.RenameVolume(fresh, cloudInitVolume, volume.Name)
-	attach(fresh, volume.Name, kubevirtv1.VolumeSource{CloudInitNoCloud: ours})
+	attach(fresh, volume.Name, aligned)
 }
 
 // lostDefaultBus names a boot disk that states no bus.
