@@ -61,7 +61,7 @@ rules:
   # What a job's runtime adds to its pods
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
-    verbs: [get]
+    verbs: [get, list]
 ---
 # Apply needs this role beside the one above.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -80,6 +80,10 @@ func (k jobKind) plan(ctx context.Context, p *planCall[jobModel]) error {
 		return err
 	}
 	p.checkNewName(ctx, kube.Jobs, planned.Ref)
+	// A job that has finished loses nothing to a successor that must wait.
+	if p.predecessor != nil && !p.predecessor.model.job().State.Finished() {
+		k.checkNeeds(ctx, p, planned)
+	}
 
 	unknown := p.unknownAmong("namespace", "gpus", "cpu", "memory", "parallelism", "node_selector", "tolerations", "runtime_class")
 	switch {
@@ -100,6 +104,30 @@ func (k jobKind) plan(ctx context.Context, p *planCall[jobModel]) error {
 		change.Action, change.Claim = capacity.Start, claim
 	}
 	return p.checkCapacity(ctx, p.cluster, change)
+}
+
+// checkNeeds looks for the objects without which the job's pods cannot start.
+func (jobKind) checkNeeds(ctx context.Context, p *planCall[jobModel], planned job.Job) {
+	p.requireKnown("name", "namespace", "volumes", "env_from_secrets", "service_account", "runtime_class")
+	if p.offline || len(p.obstacles) > 0 {
+		return
+	}
+	need := func(kind kube.Resource, namespace, name string) {
+		if name != "" && p.client.Lookup(ctx, kind, namespace, name) == kube.Absent {
+			p.obstacles = append(p.obstacles, fmt.Sprintf("%s needs %s %q, which the cluster does not have.", planned.Ref, kind.Kind, name))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(planned.Volumes)) {
+		volume := planned.Volumes[name]
+		need(kube.VolumeClaims, planned.Namespace, volume.PVC)
+		need(kube.ConfigMaps, planned.Namespace, volume.ConfigMap)
+		need(kube.Secrets, planned.Namespace, volume.Secret)
+	}
+	for _, secret := range planned.EnvSecrets {
+		need(kube.Secrets, planned.Namespace, secret)
+	}
+	need(kube.ServiceAccounts, planned.Namespace, planned.ServiceAccount)
+	need(kube.RuntimeClasses, "", planned.RuntimeClass)
 }
 
 // warnOfSharing covers what the scheduler cannot see: the plugin may refuse a pod more than one shared unit.

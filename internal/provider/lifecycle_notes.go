@@ -52,6 +52,14 @@ func (n localNotes) write(kind string, names []string) {
 	}
 }
 
+// narrow keeps only the names that earlier plans noted too, as apply does not say which saved plan it carries out.
+func (n localNotes) narrow(kind string, names []string) {
+	if earlier, found := n.read(kind); found {
+		names = without(names, without(names, earlier))
+	}
+	n.write(kind, names)
+}
+
 func (n localNotes) read(kind string) (names []string, found bool) {
 	if n.prefix == "" {
 		return nil, false

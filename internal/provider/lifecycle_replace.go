@@ -37,7 +37,7 @@ type successorRecord struct {
 	ID        string   `json:"id"`
 	Obstacles []string `json:"obstacles,omitempty"`
 	NameTaken bool     `json:"name_taken,omitempty"`
-	// Made says that the successor came first. ID is then empty if the plan's note of it is lost.
+	// Made says that the successor came first. ID is then empty if the notes of the plans are lost or disagree.
 	Made bool `json:"made,omitempty"`
 }
 
@@ -142,8 +142,11 @@ func (l *lifecycle[M]) planNew(ctx context.Context, p *planCall[M]) error {
 	if p.predecessor == nil {
 		return nil
 	}
-	p.predecessor.notes.write(successorNote, []string{record.ID})
-	return l.refuseFor(p.predecessor.model, record)
+	if err := l.refuseFor(p.predecessor.model, record); err != nil {
+		return err
+	}
+	p.predecessor.notes.narrow(successorNote, []string{record.ID})
+	return nil
 }
 
 // planEnd plans a destroy. During apply, Terraform asks for one only of an object whose successor create_before_destroy has made.
@@ -191,9 +194,6 @@ func (p *planCall[M]) obstruct(notices ...workload.Notice) {
 
 // requireKnown keeps an object from being destroyed for a successor that cannot be judged yet.
 func (p *planCall[M]) requireKnown(attributes ...string) {
-	if p.predecessor == nil {
-		return
-	}
 	if p.offline {
 		p.obstacles = append(p.obstacles, "The provider block depends on values that are not known until apply, so nothing can be checked.")
 	}
@@ -212,9 +212,9 @@ func (p *planCall[M]) checkNamespace(ctx context.Context, subject fmt.Stringer) 
 	}
 }
 
-// checkNewName judges the namespace and name of a successor that is one object of a built-in kind.
+// checkNewName judges the namespace and name of a new object of a built-in kind.
 func (p *planCall[M]) checkNewName(ctx context.Context, kind kube.Resource, ref workload.Ref) {
-	if p.predecessor == nil || p.offline || len(p.unknownAmong("name", "namespace")) > 0 {
+	if p.prior != nil || p.offline || p.applying() || len(p.unknownAmong("name", "namespace")) > 0 {
 		return
 	}
 	p.checkNamespace(ctx, ref)

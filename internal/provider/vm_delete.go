@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
@@ -153,9 +154,13 @@ func (c *call) awaitSuccessor(ctx context.Context, successor unconfirmedVM) erro
 	scheduledAt := time.Now()
 	return c.await(ctx, successor.vm.String()+" to run", func(observe workload.Observer) error {
 		_, err := successor.platform.WaitVM(ctx, successor.vm, "", func(progress workload.Progress) (bool, error) {
-			if progress.Phase != workload.Unschedulable {
+			switch {
+			case progress.Phase != workload.Unschedulable:
 				scheduledAt = time.Now()
-			} else if time.Since(scheduledAt) > handoverPatience {
+			case !strings.Contains(progress.Detail, "Insufficient "):
+				// The scheduler names no shortage, so no release will help.
+				progress.Phase = workload.Blocked
+			case time.Since(scheduledAt) > handoverPatience:
 				return true, nil
 			}
 			return observe(progress)

@@ -61,8 +61,11 @@ func (p vmPlanner) giveUpDisks(ctx context.Context, old *existing[vmModel], even
 	if err != nil {
 		return vm, err
 	}
+	if err := p.checkSparedDisks(old.model.namer(), vm, fate); err != nil {
+		return vm, err
+	}
 	p.remember(ctx, namedDisksKey, append([]string{}, fate.Deleted...))
-	old.notes.write(disksNote, fate.Deleted)
+	old.notes.narrow(disksNote, fate.Deleted)
 	if len(fate.Deleted) > 0 {
 		p.warn(fmt.Sprintf("Disks of VM %s will be deleted", vm.Ref), fmt.Sprintf(
 			"%s %s. That deletes %s, with all that was written there. %s", vm.Ref, event, describeDisks(vm, fate.Deleted), keepDiskAdvice))
@@ -74,6 +77,22 @@ func (p vmPlanner) giveUpDisks(ctx context.Context, old *existing[vmModel], even
 	}
 	p.noteKeptDisks(vm, fate.Kept)
 	return vm, p.claimDeletion(ctx, vm, fate.Deleted)
+}
+
+// checkSparedDisks refuses to count on a disk that cannot outlive its VM, or whose name the successor needs.
+func (p vmPlanner) checkSparedDisks(namer workload.VolumeNamer, vm workload.VM, fate workload.DiskFate) error {
+	binder, binds := namer.(workload.DiskBinder)
+	if binds && binder.IsInseparable(vm.Volumes[workload.BootKey]) && !slices.Contains(fate.Deleted, workload.BootKey) {
+		return &problem{"Disk cannot be kept", fmt.Sprintf("The platform always deletes %s with %s. "+
+			"Remove delete_with_vm = false, and stop whatever else uses the disk.", describeDisks(vm, []string{workload.BootKey}), vm.Ref)}
+	}
+	for _, key := range slices.Sorted(maps.Keys(fate.Spared)) {
+		if p.model != nil && p.model.ref() == vm.Ref && key != workload.BootKey && p.model.vm().Owns(key) {
+			p.obstacles = append(p.obstacles, fmt.Sprintf("Its %s stays for %s, and so the new one needs another key in data_disks.",
+				describeDisks(vm, []string{key}), strings.Join(fate.Spared[key], " and ")))
+		}
+	}
+	return nil
 }
 
 // withVolumes reads the names of the volumes where the state lacks them, as that of version 0.1.0 does until it is refreshed.

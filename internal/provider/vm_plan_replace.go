@@ -35,10 +35,13 @@ func (p vmPlanner) replacement() []string {
 // planReplace plans the end of the old VM. The lifecycle goes on to plan the new one.
 func (p vmPlanner) planReplace(ctx context.Context, causes []string) error {
 	var notes vmNotes
-	if p.recall(ctx, vmNotesKey, &notes); notes.Imported {
+	p.recall(ctx, vmNotesKey, &notes)
+	// An import that changes nothing is never applied, and shows only in the lines that its plan has noted.
+	if notes.Imported && len(p.stored.lines.Attributes) == 0 {
 		return &problem{"Import would replace the VM", fmt.Sprintf(
 			"%s has just been imported, and its %s is not what the configuration says. Applying that would destroy it. "+
-				"Remove that line, or write the value that the VM has, and apply the import first.", p.prior.ref(), strings.Join(causes, " and "))}
+				"Remove that line, or write the value that the VM has, and apply the import first. "+
+				"If that has been done, first apply any change in place, such as a label.", p.prior.ref(), strings.Join(causes, " and "))}
 	}
 	if p.prior.DeletionProtection.ValueBool() {
 		return protectedError(p.prior)
@@ -50,13 +53,13 @@ func (p vmPlanner) planReplace(ctx context.Context, causes []string) error {
 func (p vmPlanner) planPredecessor(ctx context.Context) error {
 	// Where the plan is not shown the old VM, it has named no disk of it.
 	p.remember(ctx, namedDisksKey, []string{})
+	p.requireKnown(slices.Concat(vmClaimAttributes, []string{"name", "boot_disk", "data_disks", "networks", "external"})...)
 	if p.predecessor == nil {
 		return nil
 	}
 	if p.predecessor.model.DeletionProtection.ValueBool() {
 		return protectedError(p.predecessor.model)
 	}
-	p.requireKnown(slices.Concat(vmClaimAttributes, []string{"name", "boot_disk", "data_disks", "networks", "external"})...)
 	// Who writes delete_with_vm = false together with the change that replaces the VM means the old disk too.
 	old, err := p.giveUpDisks(ctx, p.predecessor, "is replaced", p.model.BootDisk.asksToKeep())
 	if err == nil && len(p.unknownAmong("name", "namespace")) == 0 {

@@ -24,6 +24,11 @@ type ServiceNamer interface {
 	ServiceName(vm string) string
 }
 
+// DiskBinder is a platform on which some disks cannot outlive their VM.
+type DiskBinder interface {
+	IsInseparable(volume string) bool
+}
+
 // Owns reports whether the disk is one that the platform made for the VM.
 func (vm VM) Owns(key string) bool {
 	if boot := vm.BootDisk; key == BootKey {

@@ -104,6 +104,9 @@ resource "gpu_virtual_machine" "plain" {
 	e.expect("vm-instance-parked", map[string]string{"running": "false", "disks": `[{"name":"parked-boot"}]`, "subnets": `[{"name":"lab"}]`})
 	e.expectHeld(sandbox.GPUs{e.GPU: 1})
 
+	const keeping = "boot_disk = { image = \"fedora\", delete_with_vm = false }\nupdate_policy"
+	w.Replace("update_policy", keeping).MustRefuse("Disk cannot be kept", "virtual-machine-plain")
+	w.Replace(keeping, "update_policy")
 	w.Replace("= 1 }", "= 1 }\n running = false").MustRefuse("running", "VirtualMachine", "ignores running = false")
 
 	// The service account may not restart a VirtualMachine. The next apply, with the right, finishes the job.

@@ -177,7 +177,7 @@ spec: {cpu: {vcpus: 8}, memory: {capacity: 32Gi}, gpu: {model: %s, quantity: 3}}
 			vm("typed", `instance_type = "large"`))
 	refused := w.Plan()
 	for _, texts := range [][]string{
-		{"one model", "nvidia.com/other"}, {"ssh_keys", "gdc"}, {`"ubuntu"`, "osType"}, {`cannot boot "ubuntu"`},
+		{"one model", "nvidia.com/other"}, {"ssh_keys", "gdc"}, {`"ubuntu"`, "osType"}, {"cannot boot such an image"},
 		{"GPUs from VirtualMachineType large"}, {"GPU request does not fit", "typed needs 3"},
 	} {
 		refused.MustFail(texts...)

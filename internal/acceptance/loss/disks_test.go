@@ -29,6 +29,7 @@ func TestDisksThatOthersListAreSpared(t *testing.T) {
 		// In one apply, nothing would make b take the disks before a goes.
 		w.Config(b).MustRefuse("Plan deletes a disk that it needs", "delete_with_vm = false")
 		w.Config(a + b).MustApply()
+		w.Plan("-replace="+vmA).MustFail(cannotMake, quoted(handed), "another key")
 		w.Replace(`handed = { size = "1Gi", delete_with_vm = true }, `, "").MustApply().MustWarn("is spared", quoted(handed), "VM ")
 		result := w.Config(b).MustApply()
 		result.MustWarn("is spared", quoted(boot))
@@ -143,4 +144,24 @@ resource "gpu_virtual_machine" "a" {
 	w.MustPlanEmpty()
 	w.Attr(`gpu_virtual_machine.a["hostdisk"]`, "volume_names").Is(`{"data":"hostdisk-data"}`)
 	w.Attr(`gpu_virtual_machine.a["diskless"]`, "volume_names").Is(`{"data":"diskless-data"}`)
+}
+
+func TestImportedTemplateThatIsAttachedByItsPVC(t *testing.T) {
+	s := onKubeVirt(t)
+	const template = "{metadata: {name: %s}, spec: {source: {blank: {}}, storage: {resources: {requests: {storage: 1Gi}}}}}"
+	s.Apply(fmt.Sprintf(`{apiVersion: kubevirt.io/v1, kind: VirtualMachine, metadata: {name: a}, spec: {runStrategy: Halted,
+  dataVolumeTemplates: [`+template+", "+template+", "+template+`],
+  template: {spec: {domain: {devices: {}, memory: {guest: 1Gi}}, volumes: [{name: root, dataVolume: {name: root}},
+    {name: boot, persistentVolumeClaim: {claimName: one}}, {name: two, persistentVolumeClaim: {claimName: two}}]}}}}`, "root", "one", "two"))
+	w := s.workspace(s.importBlock(vmA, "a"), `
+resource "gpu_virtual_machine" "a" {
+  name       = "a"
+  namespace  = local.namespace
+  data_disks = { boot = { pvc = "one" }, two = { pvc = "two" } }
+}`)
+	w.MustApply()
+	root, one, two := s.volumeOf(w, vmA, "boot"), s.volumeOf(w, vmA, "data_disks.boot"), s.volumeOf(w, vmA, "two")
+	w.Replace(`, two = { pvc = "two" }`, "").MustApply()
+	w.MustDestroy().MustWarn("will be deleted", quoted(root))
+	s.mustKeep(root, one, two)
 }

@@ -191,6 +191,16 @@ func TestReplacingAnImportedVM(t *testing.T) {
 	w.Replace(s.importBlock(vmA, "desk"), "").MustApply()
 }
 
+func TestImportThatChangesNothingEnds(t *testing.T) {
+	s := onKubeVirt(t)
+	w := s.workspace(s.vm("a", "running = false", "timeouts = null"))
+	w.MustApply()
+	w.Run("state", "rm", vmA).MustSucceed()
+	w.Import(vmA, s.Namespace+"/a").MustSucceed()
+	w.MustApply().MustDo(map[string]string{})
+	w.Replace("os-1", "os-2").MustPlan().MustDo(map[string]string{vmA: "replace"})
+}
+
 func TestImportNeverReplaces(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "cozystack", acctest.Terraform)
@@ -200,4 +210,34 @@ func TestImportNeverReplaces(t *testing.T) {
 	w.MustRefuse("Import would replace the VM", "boot_disk.image")
 	w.Replace(image, `pvc = "a-boot"`).MustApply()
 	w.Replace(`pvc = "a-boot"`, image).MustRefuse(cannotMake, "VMDisk "+s.Namespace+"/a-boot already exists")
+}
+
+func TestSavedPlanDeletesOnlyWhatItNamed(t *testing.T) {
+	s := onKubeVirt(t)
+	const first = "lifecycle { create_before_destroy = true }"
+	const temp = `data_disks = { temp = { size = "1Gi", delete_with_vm = true } }`
+	w := s.workspace(s.vm("a", first, temp))
+	w.MustApply()
+	boot, deleted := s.volumeOf(w, vmA, "boot"), s.volumeOf(w, vmA, "temp")
+	w.Config(s.vm("a", first, `name = "new"`, "boot_disk = { "+image+", delete_with_vm = false }"))
+	w.Run("plan", "-out=saved").MustSucceed()
+	w.MustPlan("-destroy").MustWarn("will be deleted", quoted(boot))
+	w.Run("apply", "saved").MustSucceed()
+	s.mustKeep(deleted, boot)
+}
+
+func TestUnfinishedJobIsNotStoppedForOneThatCannotStart(t *testing.T) {
+	s := onKubeVirt(t)
+	w := s.workspace(`
+resource "gpu_job" "a" {
+  name           = "a"
+  namespace      = local.namespace
+  image          = "registry.example/work"
+  gpus           = { (local.gpu) = 3 }
+  capacity_check = "off"
+  wait           = false
+  # more
+}`)
+	w.MustApply()
+	w.Replace("# more", `volumes = { data = { mount_path = "/data", pvc = "absent" } }`).MustRefuse(cannotMake, `PersistentVolumeClaim "absent"`)
 }

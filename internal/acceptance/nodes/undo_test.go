@@ -1,4 +1,4 @@
-package nodes
+package nodes_test
 
 import (
 	"fmt"

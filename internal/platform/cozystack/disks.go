@@ -91,3 +91,8 @@ func (p *Platform) DiskUsers(ctx context.Context, vm workload.Ref) (map[string][
 		return byVolume, err
 	})
 }
+
+// IsInseparable implements workload.DiskBinder.
+func (*Platform) IsInseparable(volume string) bool {
+	return strings.HasPrefix(volume, releasePrefixes[virtualMachines])
+}

@@ -213,6 +213,10 @@ func (p *Platform) DeleteVM(ctx context.Context, vm workload.VM, observe workloa
 		return fmt.Errorf("its disk %s must be kept, as something else uses it or the plan did not name it, and Cozystack deletes a VirtualMachine's disk with it. "+
 			"Stop what uses the disk, or remove this resource in a plan of its own", m.release())
 	case err == nil:
+		// This VM's Service may be all that shows its successor that ports are filtered, so the answer is remembered first.
+		if _, err := p.portNotices(ctx, m.generation, vm); err != nil {
+			return err
+		}
 		disks, err = m.attachments(), p.uninstall(ctx, m, observe)
 	}
 	if err != nil {

@@ -66,6 +66,9 @@ func (pl *planner) load(ctx context.Context, before *workload.VM) (err error) {
 	if pl.object, pl.will = pl.draft(g, pl.after); pl.object.isVirtualMachine() {
 		return nil
 	}
+	if pl.client.Lookup(ctx, vmInstances, pl.after.Namespace, pl.after.Name) == kube.Absent {
+		return nil
+	}
 	other, found, err := pl.object.api.FindOwned(ctx, pl.after.Namespace, pl.after.Name)
 	if found {
 		pl.replacing = pl.object.at(other).attachments()

@@ -53,6 +53,12 @@ func (p *Platform) retireDisks(ctx context.Context, old *kubevirtv1.VirtualMachi
 			errs = append(errs, p.setLifetime(ctx, after, claim.Name, after.DeletesWithVM(key)))
 		}
 	}
+	for key, disk := range before.DataDisks {
+		// An imported VM may have a template for a disk that it attaches as a pvc.
+		if disk.PVC != "" && after.DataDisks[key] != disk && templateOf(old, volumeNamed(specOf(old), key)) != nil {
+			errs = append(errs, p.setLifetime(ctx, after, disk.PVC, false))
+		}
+	}
 	return errors.Join(errs...)
 }
 
@@ -116,15 +122,16 @@ func (p *Platform) tiedDisks(ctx context.Context, object *kubevirtv1.VirtualMach
 		}
 	}
 	for _, volume := range specOf(object).Volumes {
-		claim := launcher.ClaimOf(volume)
-		if volume.DataVolume == nil || slices.Contains(doomed, claim) {
+		// A volume may refer to a template's disk by its PVC too.
+		claim, hasTemplate := launcher.ClaimOf(volume), templateOf(object, volume) != nil
+		if (volume.DataVolume == nil && !hasTemplate) || slices.Contains(doomed, claim) {
 			continue
 		}
 		dv, found, err := p.dataVolumes.Find(ctx, vm.Namespace, claim)
 		if err != nil {
 			return nil, err
 		}
-		if templateOf(object, volume) != nil || (found && isTiedTo(dv, object.UID)) {
+		if hasTemplate || (found && isTiedTo(dv, object.UID)) {
 			names = append(names, claim)
 		}
 	}
