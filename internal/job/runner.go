@@ -20,8 +20,6 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
-var runtimeClasses = kube.Resource{Group: nodev1.GroupName, Version: "v1", Plural: "runtimeclasses", Kind: "RuntimeClass"}
-
 // Runner runs jobs on one cluster. It is safe for concurrent use.
 type Runner struct {
 	client  *kube.Client
@@ -63,7 +61,7 @@ func (r *Runner) Claim(ctx context.Context, j Job) (capacity.Claim, error) {
 	}
 
 	class, err := r.classes.Get(ctx, j.RuntimeClass, func(ctx context.Context) (*nodev1.RuntimeClass, error) {
-		return kube.For[*nodev1.RuntimeClass](r.client, runtimeClasses).Get(kube.WithoutCache(ctx), "", j.RuntimeClass)
+		return kube.For[*nodev1.RuntimeClass](r.client, kube.RuntimeClasses).Get(kube.WithoutCache(ctx), "", j.RuntimeClass)
 	})
 	switch {
 	case kube.IsGone(err):

@@ -20,8 +20,8 @@ func TestDisksThatOthersListAreSpared(t *testing.T) {
 		}`)
 		w := s.workspace(a, s.vm("b", "running = false"))
 		w.MustApply()
-		boot, handed := s.volumeOf(w, vmA, "boot"), s.volumeOf(w, vmA, "handed")
-		unused, mounted := s.volumeOf(w, vmA, "unused"), s.volumeOf(w, vmA, "mounted")
+		boot, handed := s.volumeOf(w, "boot"), s.volumeOf(w, "handed")
+		unused, mounted := s.volumeOf(w, "unused"), s.volumeOf(w, "mounted")
 		s.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: reader}, spec: {nodeSelector: {no: node},
   containers: [{name: c, image: c}], volumes: [{name: v, persistentVolumeClaim: {claimName: %s}}]}}`, mounted.name))
 		b := s.vm("b", "running = false", fmt.Sprintf("data_disks = { old = { pvc = %q }, handed = { pvc = %q } }", boot.name, handed.name))
@@ -49,7 +49,7 @@ func TestKeptBootDisk(t *testing.T) {
 		keeping := "boot_disk = { " + image + ", delete_with_vm = false }"
 		w := s.workspace(s.vm("a", disks))
 		w.MustApply()
-		boot, data, temp := s.volumeOf(w, vmA, "boot"), s.volumeOf(w, vmA, "data"), s.volumeOf(w, vmA, "temp")
+		boot, data, temp := s.volumeOf(w, "boot"), s.volumeOf(w, "data"), s.volumeOf(w, "temp")
 		carried := s.vm("a", `name = "renamed"`, fmt.Sprintf("boot_disk = { pvc = %q }", boot.name))
 		cloned := s.vm("a", `name = "renamed"`, fmt.Sprintf("boot_disk = { clone_pvc = %q }", boot.name))
 		w.Config(carried).MustRefuse("Plan deletes a disk that it needs", boot.name, "delete_with_vm = false", "volume_names")
@@ -62,12 +62,12 @@ func TestKeptBootDisk(t *testing.T) {
 		w.Attr(vmA, "volume_names", "boot").Is(boot.name)
 
 		// Another image needs another disk, and the kept one stays.
-		temp = s.volumeOf(w, vmA, "temp")
+		temp = s.volumeOf(w, "temp")
 		result := w.Replace("os-1", "os-2").MustApply()
 		result.MustWarn("A kept disk comes back", "a-data")
 		result.MustWarn("It leaves the boot disk (32Gi, PVC " + quoted(boot) + ") in")
 		s.mustKeep(temp, boot, data)
-		second := s.volumeOf(w, vmA, "boot")
+		second := s.volumeOf(w, "boot")
 
 		// Deleting the line lets the disk go with the VM again.
 		w.Replace(", delete_with_vm = false", "").MustApply().MustDo(map[string]string{vmA: "update"})
@@ -100,7 +100,7 @@ func TestDiskDeletedUnderARunningGuest(t *testing.T) {
 	eachPlatform(t, func(s site) {
 		w := s.workspace(s.vm("a", `update_policy = "restart"`, `data_disks = { data = { size = "1Gi" } }`))
 		w.MustApply()
-		data := s.volumeOf(w, vmA, "data")
+		data := s.volumeOf(w, "data")
 		disk := &unstructured.Unstructured{}
 		disk.SetGroupVersionKind(map[string]schema.GroupVersionKind{
 			"kubevirt":  cdiv1.SchemeGroupVersion.WithKind("DataVolume"),
@@ -160,7 +160,7 @@ resource "gpu_virtual_machine" "a" {
   data_disks = { boot = { pvc = "one" }, two = { pvc = "two" } }
 }`)
 	w.MustApply()
-	root, one, two := s.volumeOf(w, vmA, "boot"), s.volumeOf(w, vmA, "data_disks.boot"), s.volumeOf(w, vmA, "two")
+	root, one, two := s.volumeOf(w, "boot"), s.volumeOf(w, "data_disks.boot"), s.volumeOf(w, "two")
 	w.Replace(`, two = { pvc = "two" }`, "").MustApply()
 	w.MustDestroy().MustWarn("will be deleted", quoted(root))
 	s.mustKeep(root, one, two)

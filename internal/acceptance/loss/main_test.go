@@ -89,9 +89,10 @@ type volume struct {
 	uid  types.UID
 }
 
-func (s site) volumeOf(w *acctest.Workspace, address, key string) volume {
+// volumeOf finds a disk of resource a.
+func (s site) volumeOf(w *acctest.Workspace, key string) volume {
 	s.t.Helper()
-	name := w.Attr(address, "volume_names", key).String()
+	name := w.Attr(vmA, "volume_names", key).String()
 	var claim corev1.PersistentVolumeClaim
 	s.Await("PVC "+name, func() bool { return s.Exists(name, &claim) })
 	return volume{name, claim.UID}

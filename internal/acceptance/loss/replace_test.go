@@ -50,7 +50,7 @@ func TestTaintedAndReplacedVMs(t *testing.T) {
 		s := newSite(t, "kubevirt", cli)
 		w := s.workspace(s.vm("a", "deletion_protection = true"))
 		w.MustApply()
-		boot := s.volumeOf(w, vmA, "boot")
+		boot := s.volumeOf(w, "boot")
 		w.Plan("-replace=" + vmA).MustFail("protected from deletion")
 		w.Run("taint", vmA).MustSucceed()
 		w.MustRefuse("protected from deletion", "untaint")
@@ -67,7 +67,7 @@ func TestTaintedAndReplacedVMs(t *testing.T) {
 		// Under a new name the plan is not shown the old VM, so apply guards it.
 		w.Config(s.vm("a", `name = "new"`, missing)).Apply().MustFail(cannotMake, "absent")
 		w.Config(s.vm("a", `name = "new"`)).MustApply().MustWarn("were not deleted", quoted(boot))
-		second := s.volumeOf(w, vmA, "boot")
+		second := s.volumeOf(w, "boot")
 		w.MustDestroy().MustWarn("will be deleted", quoted(second))
 		s.mustKeep(second, boot)
 	})
@@ -132,12 +132,12 @@ func TestCreateBeforeDestroyOnAFullNode(t *testing.T) {
 	}
 	w := s.workspace(vm())
 	w.MustApply()
-	first := s.volumeOf(w, vmA, "boot")
+	first := s.volumeOf(w, "boot")
 	w.Config(vm(`name = "typo"`, `boot_disk = { pvc = "absent" }`)).MustRefuse(cannotMake, "absent")
 	w.Config(vm()).Replace("os-1", "os-2").Apply().MustFail("already exists", "remove create_before_destroy")
 
 	w.Config(vm(`name = "second"`)).MustApply()
-	second := s.volumeOf(w, vmA, "boot")
+	second := s.volumeOf(w, "boot")
 	s.mustKeep(first, second)
 
 	// Only apply can find out that an image does not import.
@@ -218,7 +218,7 @@ func TestSavedPlanDeletesOnlyWhatItNamed(t *testing.T) {
 	const temp = `data_disks = { temp = { size = "1Gi", delete_with_vm = true } }`
 	w := s.workspace(s.vm("a", first, temp))
 	w.MustApply()
-	boot, deleted := s.volumeOf(w, vmA, "boot"), s.volumeOf(w, vmA, "temp")
+	boot, deleted := s.volumeOf(w, "boot"), s.volumeOf(w, "temp")
 	w.Config(s.vm("a", first, `name = "new"`, "boot_disk = { "+image+", delete_with_vm = false }"))
 	w.Run("plan", "-out=saved").MustSucceed()
 	w.MustPlan("-destroy").MustWarn("will be deleted", quoted(boot))

@@ -28,7 +28,7 @@ func TestDeletingALineUndoesIt(t *testing.T) {
 		}[s.platform]...)
 		w := s.workspace(s.vm("a", lines...), s.vm("b"))
 		w.MustApply()
-		data := s.volumeOf(w, vmA, "data")
+		data := s.volumeOf(w, "data")
 
 		w.Config(s.vm("a")+s.vm("b")).MustRefuse("Change needs a restart", "gpus", "destroy -refresh=false")
 		w.Config(s.vm("a", `update_policy = "restart"`)+s.vm("b")).MustApply().MustWarn("are kept", quoted(data))
