@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
+	"github.com/gpuplan/terraform-provider-gpu/internal/provider/tfschema"
 )
 
 func TestSettingsComeFromTheBlockThenTheEnvironment(t *testing.T) {
@@ -74,7 +75,7 @@ func TestWorkloadIdentityIsSentOnlyWhenAskedFor(t *testing.T) {
 		"no such audience":             {attribute: "other", wantErr: `audience "other" (it has: gpus, vault)`},
 		"both written":                 {attribute: "gpus", written: "mine", wantErr: "keep one"},
 	} {
-		model := providerModel{Audience: stringOrNull(c.attribute), connectionModel: connectionModel{Token: stringOrNull(c.written)}}
+		model := providerModel{Audience: tfschema.StringOrNull(c.attribute), connectionModel: connectionModel{Token: tfschema.StringOrNull(c.written)}}
 		got, err := model.bearerToken(c.settings, func(string) string { return c.variable }, environ)
 		if got != c.want || (err != nil) != (c.wantErr != "") || !strings.Contains(fmt.Sprint(err), c.wantErr) {
 			t.Errorf("%s: got %q and %v, want %q and %q", name, got, err, c.want, c.wantErr)

@@ -1,15 +1,12 @@
 package provider
 
 import (
-	"maps"
-	"slices"
-	"strings"
-
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
-	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
+	"github.com/gpuplan/terraform-provider-gpu/internal/connection"
+	"github.com/gpuplan/terraform-provider-gpu/internal/provider/lifecycle"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
@@ -42,40 +39,26 @@ func infraClustersAttribute() schema.Attribute {
 }
 
 // connectInfra needs the provider's own connection, since only that cluster knows which pool a VM belongs to.
-func (s *session) connectInfra(models map[string]infraClusterModel, options capacity.Options) error {
-	s.infraClusters = map[string]*cluster{}
+func connectInfra(s *lifecycle.Session, models map[string]infraClusterModel, userAgent string, options capacity.Options) error {
+	s.InfraClusters = map[string]*connection.Cluster{}
 	for name, model := range models {
 		var exec []execModel
 		if model.Exec != nil {
 			exec = append(exec, *model.Exec)
 		}
 		settings, err := model.settings(exec, func(string) string { return "" })
-		var hosts *cluster
+		var hosts *connection.Cluster
 		if err == nil {
-			hosts, err = newCluster(settings, s.userAgent, options)
+			hosts, err = connection.New(settings, userAgent, lifecycle.DataDirectory(memoFolder), options, s.Cluster.Platforms...)
 		}
 		if err != nil {
 			return workload.Invalid("infra_clusters."+name, "%v", err)
 		}
-		hosts.inventory = inventory.New(hosts.client, hosts.launchers, slices.Concat(s.platforms, hosts.platforms)...)
-		s.infraClusters[name] = hosts
-	}
-	all := append(slices.Collect(maps.Values(s.infraClusters)), s.cluster)
-	for _, each := range all {
-		each.peers = slices.DeleteFunc(slices.Clone(all), func(other *cluster) bool { return other == each })
+		s.Cluster.Admission.AddPeer(hosts.Admission)
+		for _, other := range s.InfraClusters {
+			other.Admission.AddPeer(hosts.Admission)
+		}
+		s.InfraClusters[name] = hosts
 	}
 	return nil
-}
-
-// hostsOf returns the cluster that has a pool's GPUs: the provider's own, also beside an error, unless the pool names another.
-func (s *session) hostsOf(pool *nodePoolModel) (*cluster, error) {
-	name := pool.InfraCluster.ValueString()
-	if hosts := s.infraClusters[name]; hosts != nil {
-		return hosts, nil
-	}
-	if name == "" || s.offline {
-		return s.cluster, nil
-	}
-	return s.cluster, workload.Invalid("infra_cluster", "the provider's infra_clusters has no key %q. It has: [%s]",
-		name, strings.Join(slices.Sorted(maps.Keys(s.infraClusters)), ", "))
 }

@@ -12,51 +12,24 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
-	quantity "k8s.io/apimachinery/pkg/api/resource"
 	"pgregory.net/rapid"
+
+	"github.com/gpuplan/terraform-provider-gpu/internal/provider/job"
+	"github.com/gpuplan/terraform-provider-gpu/internal/provider/lifecycle"
+	"github.com/gpuplan/terraform-provider-gpu/internal/provider/node"
+	"github.com/gpuplan/terraform-provider-gpu/internal/provider/pool"
+	"github.com/gpuplan/terraform-provider-gpu/internal/provider/vm"
 )
 
-var suggestedSize = regexp.MustCompile(`Write (?:a unit, such as )?"(.+)"$`)
-
-func TestSizesAreReadAsKubernetesReadsThemOrRefused(t *testing.T) {
-	sizes := rapid.OneOf(
-		rapid.StringMatching(` ?[0-9]{1,4}(\.[0-9]{1,3})? ?([kKmMgGtTpPeE][iI]?[bB]?)?\n?`),
-		rapid.StringMatching(`[-+]?[0-9.]{0,25}([eE][-+]?[0-9]{1,10}|[KMGTPE]i)?`), rapid.String())
-	rapid.Check(t, func(t *rapid.T) {
-		text := sizes.Draw(t, "size")
-		err := checkSize(text)
-		if err == nil {
-			if size, err := quantity.ParseQuantity(text); err != nil || size.Value() < 1<<20 || size.Value() > 1<<50 {
-				t.Fatalf("%q passes as %d bytes (%v)", text, size.Value(), err)
-			}
-		} else if advice := suggestedSize.FindStringSubmatch(err.Error()); advice != nil && checkSize(advice[1]) != nil {
-			t.Fatalf("%q is refused with the advice %q, which is refused too", text, advice[1])
-		}
-	})
-}
-
 // importIDs checks that an ID reads back as it was written, also with the white space of a paste, and that no other is taken for it.
-func TestCloudInitThatTheGuestWouldIgnoreIsRefused(t *testing.T) {
-	for text, refused := range map[string]bool{
-		"---\n#cloud-config\n": true, "\ufeff---\r\n#cloud-config\r\n": true, "```yaml\n#cloud-config\n```\n": true,
-		"\n#cloud-config\n---\n": false, "## template: jinja\n#cloud-config\n": false, "---\nversion: v1alpha1\n": false,
-		"#!/bin/sh\ncat <<E\n---\n#cloud-config\nE\n": false, "": false,
-	} {
-		if err := checkCloudInit(text); (err != nil) != refused {
-			t.Errorf("%q gives %v", text, err)
-		}
-	}
-}
-
-func importIDs[M any](k kind[M], valid string) func(*testing.T) {
-	l := &lifecycle[M]{kind: k}
+func importIDs[M any](k lifecycle.Kind[M], valid string) func(*testing.T) {
 	read := func(id string) (string, error) {
-		identity, err := l.requestedIdentity(resource.ImportStateRequest{ID: id})
+		identity, err := lifecycle.RequestedIdentity(k.Describe(), resource.ImportStateRequest{ID: id})
 		model := new(M)
 		if err == nil {
-			err = k.importAs(identity, model)
+			err = k.ImportAs(identity, model)
 		}
-		return l.importID(model), err
+		return strings.Join(k.Identify(model), "/"), err
 	}
 	ids := rapid.StringMatching(strings.ReplaceAll(valid, "NAME", `[a-z0-9]([-a-z0-9]{0,10}[a-z0-9])?`))
 	return rapid.MakeCheck(func(t *rapid.T) {
@@ -74,13 +47,13 @@ func importIDs[M any](k kind[M], valid string) func(*testing.T) {
 }
 
 func TestImportIDs(t *testing.T) {
-	t.Run("virtual_machine", importIDs(vmKind{}, `NAME/NAME(\.NAME)?`))
-	t.Run("job", importIDs(jobKind{}, `NAME/NAME`))
-	t.Run("device_plugin", importIDs(devicePluginKind{}, `NAME/NAME`))
-	t.Run("node_pool", importIDs(nodePool{}, `NAME/NAME/NAME`))
-	t.Run("allocation", importIDs(allocationKind{}, `NAME(\.NAME)?`))
-	t.Run("partition", importIDs(partitionKind{}, `NAME|NAME=NAME`))
-	t.Run("host_device", importIDs(hostDeviceKind{}, `NAME\.com/[A-Z][A-Z0-9_]{0,10}[A-Z0-9]`))
+	t.Run("virtual_machine", importIDs(vm.Kind{}, `NAME/NAME(\.NAME)?`))
+	t.Run("job", importIDs(job.Kind{}, `NAME/NAME`))
+	t.Run("device_plugin", importIDs(node.DevicePluginKind{}, `NAME/NAME`))
+	t.Run("node_pool", importIDs(pool.Kind{}, `NAME/NAME/NAME`))
+	t.Run("allocation", importIDs(node.AllocationKind{}, `NAME(\.NAME)?`))
+	t.Run("partition", importIDs(node.PartitionKind{}, `NAME|NAME=NAME`))
+	t.Run("host_device", importIDs(node.HostDeviceKind{}, `NAME\.com/[A-Z][A-Z0-9_]{0,10}[A-Z0-9]`))
 }
 
 // absurdValues has a value of the type for each place in it, with an absurd text or number there and null elsewhere.
@@ -120,7 +93,7 @@ func absurdValues(of tftypes.Type) map[string]tftypes.Value {
 }
 
 var (
-	absurdText  = strings.Repeat("!", maxAttributeBytes+1)
+	absurdText  = strings.Repeat("!", 1<<20+1)
 	namesALimit = regexp.MustCompile(`limit is|between \S+ and|from 0 to|(?i:read-only)`)
 )
 

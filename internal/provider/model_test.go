@@ -11,31 +11,39 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 	"pgregory.net/rapid"
+
+	"github.com/gpuplan/terraform-provider-gpu/internal/provider/data"
+	"github.com/gpuplan/terraform-provider-gpu/internal/provider/job"
+	"github.com/gpuplan/terraform-provider-gpu/internal/provider/lifecycle"
+	"github.com/gpuplan/terraform-provider-gpu/internal/provider/node"
+	"github.com/gpuplan/terraform-provider-gpu/internal/provider/pool"
+	"github.com/gpuplan/terraform-provider-gpu/internal/provider/tfvalue"
+	"github.com/gpuplan/terraform-provider-gpu/internal/provider/vm"
 )
 
 func TestModelsConvertAsTheFrameworkDoes(t *testing.T) {
-	resourceConverts(t, vmKind{})
-	resourceConverts(t, nodePool{})
-	resourceConverts(t, jobKind{})
-	resourceConverts(t, devicePluginKind{})
-	resourceConverts(t, allocationKind{})
-	resourceConverts(t, partitionKind{})
-	resourceConverts(t, hostDeviceKind{})
-	converts[typesModel](t, tfsdk.State{Schema: typesSchema()})
-	converts[nodeInventoryModel](t, tfsdk.State{Schema: nodeInventorySchema()})
+	resourceConverts(t, vm.Kind{})
+	resourceConverts(t, pool.Kind{})
+	resourceConverts(t, job.Kind{})
+	resourceConverts(t, node.DevicePluginKind{})
+	resourceConverts(t, node.AllocationKind{})
+	resourceConverts(t, node.PartitionKind{})
+	resourceConverts(t, node.HostDeviceKind{})
+	converts[data.TypesModel](t, tfsdk.State{Schema: data.TypesSchema()})
+	converts[data.NodeInventoryModel](t, tfsdk.State{Schema: data.NodeInventorySchema()})
 }
 
-func resourceConverts[M any](t *testing.T, k kind[M]) {
-	converts[M](t, tfsdk.State{Schema: k.schema(t.Context())})
+func resourceConverts[M any](t *testing.T, k lifecycle.Kind[M]) {
+	converts[M](t, tfsdk.State{Schema: k.Schema(t.Context())})
 }
 
 func converts[M any](t *testing.T, like tfsdk.State) {
 	t.Run(reflect.TypeFor[M]().Name(), rapid.MakeCheck(func(t *rapid.T) {
 		ctx := context.Background()
 		value := drawPlain(t, like.Schema.Type().TerraformType(ctx))
-		framework, want := tfsdk.State{Schema: like.Schema, Raw: knownPart(value)}, new(M)
+		framework, want := tfsdk.State{Schema: like.Schema, Raw: tfvalue.KnownPart(value)}, new(M)
 		var diags diag.Diagnostics
-		got := decodeModel[M](ctx, like, value, &diags)
+		got := tfvalue.DecodeModel[M](ctx, like, value, &diags)
 		if refused := framework.Get(ctx, want).HasError(); refused != diags.HasError() {
 			t.Fatalf("the framework refuses %v: %t, but we say %v", value, refused, diags)
 		} else if refused {
@@ -44,8 +52,11 @@ func converts[M any](t *testing.T, like tfsdk.State) {
 		if !reflect.DeepEqual(got, want) {
 			t.Fatalf("decoded %+v, want %+v", got, want)
 		}
+		if clone := tfvalue.CloneModel(got); !reflect.DeepEqual(clone, want) {
+			t.Fatalf("cloned %+v, want %+v", clone, want)
+		}
 		diags.Append(framework.Set(ctx, want)...)
-		if encoded := encodeModel(ctx, like, got, &diags); diags.HasError() || !encoded.Equal(framework.Raw) {
+		if encoded := tfvalue.EncodeModel(ctx, like, got, &diags); diags.HasError() || !encoded.Equal(framework.Raw) {
 			t.Fatalf("encoded %v with %v, want %v", encoded, diags, framework.Raw)
 		}
 	}))

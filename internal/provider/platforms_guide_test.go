@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/client-go/rest"
 
+	"github.com/gpuplan/terraform-provider-gpu/internal/connection"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
@@ -56,11 +57,11 @@ func TestPlatformsGuideAgreesWithThePlatforms(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	platforms, vms, pools := newPlatforms(client, launcher.New(client)), supportTable{}, supportTable{}
-	for _, platform := range platformsOf[workload.VMPlatform](platforms) {
+	platforms, vms, pools := connection.NewPlatforms(client, launcher.New(client)), supportTable{}, supportTable{}
+	for _, platform := range connection.PlatformsOf[workload.VMPlatform](platforms) {
 		vms.declare(platform.Name(), workload.VMSettings, platform.VMSettings())
 	}
-	for _, platform := range platformsOf[workload.PoolPlatform](platforms) {
+	for _, platform := range connection.PlatformsOf[workload.PoolPlatform](platforms) {
 		pools.declare(platform.Name(), workload.PoolAttributes, platform.PoolSettings())
 	}
 	for resource, declared := range map[string]supportTable{"gpu_virtual_machine": vms, "gpu_node_pool": pools} {

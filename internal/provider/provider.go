@@ -9,9 +9,14 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/list"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
-)
 
-const typeName = "gpu"
+	"github.com/gpuplan/terraform-provider-gpu/internal/provider/data"
+	"github.com/gpuplan/terraform-provider-gpu/internal/provider/job"
+	"github.com/gpuplan/terraform-provider-gpu/internal/provider/lifecycle"
+	"github.com/gpuplan/terraform-provider-gpu/internal/provider/node"
+	"github.com/gpuplan/terraform-provider-gpu/internal/provider/pool"
+	"github.com/gpuplan/terraform-provider-gpu/internal/provider/vm"
+)
 
 var (
 	_ provider.ProviderWithActions       = (*gpuProvider)(nil)
@@ -28,7 +33,7 @@ func New(version string) func() provider.Provider {
 }
 
 func (p *gpuProvider) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
-	resp.TypeName, resp.Version = typeName, p.version
+	resp.TypeName, resp.Version = lifecycle.ProviderName, p.version
 }
 
 func (p *gpuProvider) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {
@@ -42,34 +47,34 @@ func (p *gpuProvider) Configure(ctx context.Context, req provider.ConfigureReque
 
 func (p *gpuProvider) Resources(context.Context) []func() resource.Resource {
 	return []func() resource.Resource{
-		discoverableResourceOf(vmKind{}),
-		discoverableResourceOf(jobKind{}),
-		resourceOf(devicePluginKind{}),
-		discoverableResourceOf(nodePool{}),
-		resourceOf(allocationKind{}),
-		resourceOf(partitionKind{}),
-		resourceOf(hostDeviceKind{}),
+		lifecycle.DiscoverableResourceOf(vm.Kind{}),
+		lifecycle.DiscoverableResourceOf(job.Kind{}),
+		lifecycle.ResourceOf(node.DevicePluginKind{}),
+		lifecycle.DiscoverableResourceOf(pool.Kind{}),
+		lifecycle.ResourceOf(node.AllocationKind{}),
+		lifecycle.ResourceOf(node.PartitionKind{}),
+		lifecycle.ResourceOf(node.HostDeviceKind{}),
 	}
 }
 
 func (p *gpuProvider) DataSources(context.Context) []func() datasource.DataSource {
 	return []func() datasource.DataSource{
-		dataSourceOf("gpu_types", typesSchema, readTypes),
-		dataSourceOf("gpu_node_inventory", nodeInventorySchema, readNodeInventory),
-		dataSourceOf("node_gpu_inventory", nodeInventorySchema, readNodeInventory),
+		data.DataSourceOf("gpu_types", data.TypesSchema, data.ReadTypes),
+		data.DataSourceOf("gpu_node_inventory", data.NodeInventorySchema, data.ReadNodeInventory),
+		data.DataSourceOf("node_gpu_inventory", data.NodeInventorySchema, data.ReadNodeInventory),
 	}
 }
 
 func (p *gpuProvider) ListResources(context.Context) []func() list.ListResource {
 	return []func() list.ListResource{
-		listResourceOf(vmKind{}),
-		listResourceOf(jobKind{}),
-		listResourceOf(nodePool{}),
+		lifecycle.ListResourceOf(vm.Kind{}),
+		lifecycle.ListResourceOf(job.Kind{}),
+		lifecycle.ListResourceOf(pool.Kind{}),
 	}
 }
 
 func (p *gpuProvider) Actions(context.Context) []func() action.Action {
 	return []func() action.Action{
-		newRestartAction,
+		vm.NewRestartAction,
 	}
 }

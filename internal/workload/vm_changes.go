@@ -122,3 +122,8 @@ func SyncKeys(live, before, after map[string]string) map[string]string {
 	maps.Copy(synced, after)
 	return synced
 }
+
+// Without returns the names that are not among the others.
+func Without(names, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(others, name) })
+}

@@ -54,20 +54,6 @@ func ParseRef(text string) (Ref, error) {
 	return Ref{Namespace: namespace, Name: name}, nil
 }
 
-// SettingError is a value that the user wrote and that cannot be honoured.
-type SettingError struct {
-	// Attribute is the dotted path in the configuration, such as "boot_disk.size".
-	Attribute string
-	Reason    string
-}
-
-func (e *SettingError) Error() string { return e.Attribute + ": " + e.Reason }
-
-// Invalid returns a SettingError. Return several with errors.Join.
-func Invalid(attribute, format string, args ...any) error {
-	return &SettingError{Attribute: attribute, Reason: fmt.Sprintf(format, args...)}
-}
-
 // Notice is a warning for the user. Terraform shows only one of the warnings that share a summary,
 // so the detail makes sense alone, and a summary names its object if every object must be seen.
 type Notice struct {

@@ -1,0 +1,71 @@
+package admission
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+)
+
+func memoChange(name string, action capacity.Action) capacity.Change {
+	return capacity.Change{ID: capacity.ID{Kind: capacity.KindVM, Namespace: "ml", Name: name}, Action: action}
+}
+
+// plannedIn stands for one provider process that plans these changes.
+func plannedIn(t *testing.T, dataDir, owner string, changes ...capacity.Change) *Memo {
+	m := NewMemo(filepath.Join(dataDir, "gpu-plans"), "https://cluster.example", owner)
+	for _, change := range changes {
+		m.add(t.Context(), change)
+	}
+	return m
+}
+
+func recalled(m *Memo, claim capacity.Change) (plans [][]capacity.Change) {
+	m.load(claim.ID, func(found ...[]capacity.Change) { plans = found })
+	return plans
+}
+
+func TestMemoReachesItsApplyAlone(t *testing.T) {
+	dir, release, claim := t.TempDir(), memoChange("old", capacity.Destroy), memoChange("new", capacity.Start)
+	plannedIn(t, dir, "prod", memoChange("kept", capacity.Keep), release)
+	if entries, _ := os.ReadDir(dir); len(entries) > 0 {
+		t.Fatalf("a plan that starts nothing left %v", entries)
+	}
+
+	plannedIn(t, dir, "prod", release, memoChange("kept", capacity.Keep), claim)
+	plannedIn(t, dir, "prod", memoChange("another plan's", capacity.Start))
+	plannedIn(t, dir, "staging", claim)
+	plannedIn(t, dir, "prod", claim)
+	want := [][]capacity.Change{{claim}, {release, claim}}
+	if diff := cmp.Diff(want, recalled(plannedIn(t, dir, "prod", claim), claim)); diff != "" {
+		t.Error(diff)
+	}
+	if again := recalled(plannedIn(t, dir, "prod", claim), claim); again != nil {
+		t.Errorf("a spent memo was read again: %v", again)
+	}
+}
+
+func TestMemosArePrunedAndMayBeLost(t *testing.T) {
+	dir, claim := t.TempDir(), memoChange("new", capacity.Start)
+	var last *Memo
+	for range 2 * memosKept {
+		last = plannedIn(t, dir, "prod", claim)
+	}
+	if got := len(last.paths()); got != memosKept {
+		t.Errorf("%d memos are kept", got)
+	}
+
+	damaged := plannedIn(t, t.TempDir(), "prod", claim)
+	if _, err := damaged.file.WriteString(`{"ID": {`); err != nil {
+		t.Fatal(err)
+	}
+	unwritable := damaged.file.Name()
+	for _, dir := range []string{filepath.Dir(damaged.dir), unwritable} {
+		if plan := recalled(plannedIn(t, dir, "prod", claim), claim); plan != nil {
+			t.Errorf("got %v from %s", plan, dir)
+		}
+	}
+}
