@@ -69,10 +69,22 @@ linters:
             - { pkg: github.com/hashicorp/terraform-plugin-framework, desc: only internal/provider knows Terraform }
         capacity:
           list-mode: lax
-          files: ["**/internal/capacity/**", "!$test"]
+          files: ["**/internal/capacity/*.go", "!$test"]
+          allow:
+            - github.com/gpuplan/terraform-provider-gpu/internal/capacity/
+            - github.com/gpuplan/terraform-provider-gpu/internal/catalog
+            - github.com/gpuplan/terraform-provider-gpu/internal/spelling
+          deny: *other-packages
+        capacity-model:
+          list-mode: lax
+          files: ["**/internal/capacity/model/**", "!$test"]
           allow:
             - github.com/gpuplan/terraform-provider-gpu/internal/catalog
             - github.com/gpuplan/terraform-provider-gpu/internal/spelling
+          deny: *other-packages
+        binpack:
+          list-mode: lax
+          files: ["**/internal/capacity/binpack/**", "!$test"]
           deny: *other-packages
         workload:
           list-mode: lax
@@ -158,6 +170,54 @@ linters:
             - github.com/gpuplan/terraform-provider-gpu/internal/catalog
             - github.com/gpuplan/terraform-provider-gpu/internal/spelling
           deny: *other-packages
+        admission:
+          list-mode: lax
+          files: ["**/internal/admission/**", "!$test"]
+          allow:
+            - github.com/gpuplan/terraform-provider-gpu/internal/inventory
+            - github.com/gpuplan/terraform-provider-gpu/internal/launcher
+            - github.com/gpuplan/terraform-provider-gpu/internal/kube
+            - github.com/gpuplan/terraform-provider-gpu/internal/workload
+            - github.com/gpuplan/terraform-provider-gpu/internal/capacity
+            - github.com/gpuplan/terraform-provider-gpu/internal/catalog
+            - github.com/gpuplan/terraform-provider-gpu/internal/spelling
+          deny: *other-packages
+        connection:
+          list-mode: lax
+          files: ["**/internal/connection/**", "!$test"]
+          allow:
+            - github.com/gpuplan/terraform-provider-gpu/internal/admission
+            - github.com/gpuplan/terraform-provider-gpu/internal/platform
+            - github.com/gpuplan/terraform-provider-gpu/internal/nodeconfig
+            - github.com/gpuplan/terraform-provider-gpu/internal/job
+            - github.com/gpuplan/terraform-provider-gpu/internal/inventory
+            - github.com/gpuplan/terraform-provider-gpu/internal/launcher
+            - github.com/gpuplan/terraform-provider-gpu/internal/kube
+            - github.com/gpuplan/terraform-provider-gpu/internal/workload
+            - github.com/gpuplan/terraform-provider-gpu/internal/capacity
+            - github.com/gpuplan/terraform-provider-gpu/internal/catalog
+            - github.com/gpuplan/terraform-provider-gpu/internal/spelling
+          deny: *other-packages
+        terraform-values:
+          list-mode: lax
+          files: ["**/internal/provider/tf*/**", "!$test"]
+          allow:
+            - github.com/gpuplan/terraform-provider-gpu/internal/provider/tf
+          deny: &provider-packages
+            - { pkg: github.com/gpuplan/terraform-provider-gpu/internal/provider, desc: "imports point down the layout, and resources never import each other" }
+        lifecycle:
+          list-mode: lax
+          files: ["**/internal/provider/lifecycle/**", "!$test"]
+          allow:
+            - github.com/gpuplan/terraform-provider-gpu/internal/provider/tf
+          deny: *provider-packages
+        resources:
+          list-mode: lax
+          files: ["**/internal/provider/vm/**", "**/internal/provider/pool/**", "**/internal/provider/job/**", "**/internal/provider/node/**", "**/internal/provider/data/**", "!$test"]
+          allow:
+            - github.com/gpuplan/terraform-provider-gpu/internal/provider/tf
+            - github.com/gpuplan/terraform-provider-gpu/internal/provider/lifecycle
+          deny: *provider-packages
   exclusions:
     presets: [std-error-handling]
 

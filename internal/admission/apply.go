@@ -20,6 +20,7 @@ const (
 	restFactor = 4
 )
 
+// SummaryStillPending heads the warning about work that apply has left queued.
 const SummaryStillPending = "GPU work is still pending"
 
 // Room is the answer of the live check.

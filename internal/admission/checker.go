@@ -1,3 +1,6 @@
+// Package admission decides whether work fits a cluster, and where it goes. At plan it records each change with the
+// ledger and leaves a memo of the packing. At apply it looks again, follows that memo, and waits for
+// the GPUs that the same apply releases. It knows nothing of Terraform.
 package admission
 
 import (

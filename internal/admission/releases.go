@@ -44,6 +44,7 @@ func (r *Releases) state() releaseState {
 	return releaseState{busy: r.inFlight > 0 || time.Since(r.last) < releaseGap, ended: r.ended}
 }
 
+// Busy reports whether a release is in flight or has only just ended.
 func (r *Releases) Busy() bool { return r.state().busy }
 
 // Yield reports whether a waiting claim should now give its slot back to

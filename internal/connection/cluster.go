@@ -1,3 +1,4 @@
+// Package connection puts together all that talks to one cluster, and holds the list of platforms.
 package connection
 
 import (
@@ -51,6 +52,7 @@ func New(settings kube.Settings, userAgent, dataDirectory string, options capaci
 	return c, nil
 }
 
+// NodeConfig holds what changes the GPUs that nodes offer.
 type NodeConfig struct {
 	Nodes       *nodeconfig.Cluster
 	Operator    *nvidia.Operator

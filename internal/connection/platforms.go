@@ -68,6 +68,7 @@ func ChoosePlatform[P workload.Platform](ctx context.Context, platforms []worklo
 	return none, &NoPlatformError{names}
 }
 
+// NoPlatformError means that the cluster serves none of the platforms that were tried.
 type NoPlatformError struct{ tried string }
 
 func (e *NoPlatformError) Error() string {

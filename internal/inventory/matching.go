@@ -4,6 +4,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
+// Matching returns the nodes that have all the labels.
 func Matching(nodes []Node, selector map[string]string) (matched []Node) {
 	matches := labels.SelectorFromValidatedSet(selector)
 	for _, node := range nodes {

@@ -24,6 +24,9 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
+// memoFolder, in Terraform's data directory, carries each plan's packing to its apply.
+const memoFolder = "gpu-plans"
+
 func newSession(ctx context.Context, config tfsdk.Config, userAgent string, diags *diag.Diagnostics) *lifecycle.Session {
 	s := &lifecycle.Session{Offline: !config.Raw.IsFullyKnown()}
 	var model providerModel
@@ -77,7 +80,8 @@ func connect(s *lifecycle.Session, model providerModel, userAgent string) error 
 		return err
 	}
 	options := capacity.Options{Owner: s.Owner, Exclude: model.ExcludeNodes}
-	if settings.Token, err = model.bearerToken(settings, os.Getenv, os.Environ()); err == nil {
+	settings.Token, err = model.bearerToken(settings, os.Getenv, os.Environ())
+	if err == nil {
 		s.Cluster, err = connection.New(settings, userAgent, lifecycle.DataDirectory(memoFolder), options)
 	}
 	switch {
@@ -92,9 +96,6 @@ func connect(s *lifecycle.Session, model providerModel, userAgent string) error 
 	}
 	return nil
 }
-
-// memoFolder, in Terraform's data directory, carries each plan's packing to its apply.
-const memoFolder = "gpu-plans"
 
 func checkOwner(owner string) error {
 	if len(validation.IsValidLabelValue(owner)) > 0 {

@@ -47,13 +47,13 @@ func importIDs[M any](k lifecycle.Kind[M], valid string) func(*testing.T) {
 }
 
 func TestImportIDs(t *testing.T) {
-	t.Run("virtual_machine", importIDs(vm.Kind{}, `NAME/NAME(\.NAME)?`))
-	t.Run("job", importIDs(job.Kind{}, `NAME/NAME`))
-	t.Run("device_plugin", importIDs(node.DevicePluginKind{}, `NAME/NAME`))
-	t.Run("node_pool", importIDs(pool.Kind{}, `NAME/NAME/NAME`))
-	t.Run("allocation", importIDs(node.AllocationKind{}, `NAME(\.NAME)?`))
-	t.Run("partition", importIDs(node.PartitionKind{}, `NAME|NAME=NAME`))
-	t.Run("host_device", importIDs(node.HostDeviceKind{}, `NAME\.com/[A-Z][A-Z0-9_]{0,10}[A-Z0-9]`))
+	t.Run("virtual_machine", importIDs(vm.Kind, `NAME/NAME(\.NAME)?`))
+	t.Run("job", importIDs(job.Kind, `NAME/NAME`))
+	t.Run("device_plugin", importIDs(node.DevicePlugin, `NAME/NAME`))
+	t.Run("node_pool", importIDs(pool.Kind, `NAME/NAME/NAME`))
+	t.Run("allocation", importIDs(node.Allocation, `NAME(\.NAME)?`))
+	t.Run("partition", importIDs(node.Partition, `NAME|NAME=NAME`))
+	t.Run("host_device", importIDs(node.HostDevice, `NAME\.com/[A-Z][A-Z0-9_]{0,10}[A-Z0-9]`))
 }
 
 // absurdValues has a value of the type for each place in it, with an absurd text or number there and null elsewhere.

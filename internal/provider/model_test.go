@@ -22,13 +22,13 @@ import (
 )
 
 func TestModelsConvertAsTheFrameworkDoes(t *testing.T) {
-	resourceConverts(t, vm.Kind{})
-	resourceConverts(t, pool.Kind{})
-	resourceConverts(t, job.Kind{})
-	resourceConverts(t, node.DevicePluginKind{})
-	resourceConverts(t, node.AllocationKind{})
-	resourceConverts(t, node.PartitionKind{})
-	resourceConverts(t, node.HostDeviceKind{})
+	resourceConverts(t, vm.Kind)
+	resourceConverts(t, pool.Kind)
+	resourceConverts(t, job.Kind)
+	resourceConverts(t, node.DevicePlugin)
+	resourceConverts(t, node.Allocation)
+	resourceConverts(t, node.Partition)
+	resourceConverts(t, node.HostDevice)
 	converts[data.TypesModel](t, tfsdk.State{Schema: data.TypesSchema()})
 	converts[data.NodeInventoryModel](t, tfsdk.State{Schema: data.NodeInventorySchema()})
 }

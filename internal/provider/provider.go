@@ -1,4 +1,4 @@
-// Package provider is the Terraform side: schemas, models and diagnostics.
+// Package provider is the provider block, and the list of the types that it offers.
 package provider
 
 import (
@@ -47,29 +47,25 @@ func (p *gpuProvider) Configure(ctx context.Context, req provider.ConfigureReque
 
 func (p *gpuProvider) Resources(context.Context) []func() resource.Resource {
 	return []func() resource.Resource{
-		lifecycle.DiscoverableResourceOf(vm.Kind{}),
-		lifecycle.DiscoverableResourceOf(job.Kind{}),
-		lifecycle.ResourceOf(node.DevicePluginKind{}),
-		lifecycle.DiscoverableResourceOf(pool.Kind{}),
-		lifecycle.ResourceOf(node.AllocationKind{}),
-		lifecycle.ResourceOf(node.PartitionKind{}),
-		lifecycle.ResourceOf(node.HostDeviceKind{}),
+		lifecycle.DiscoverableResourceOf(vm.Kind),
+		lifecycle.DiscoverableResourceOf(job.Kind),
+		lifecycle.ResourceOf(node.DevicePlugin),
+		lifecycle.DiscoverableResourceOf(pool.Kind),
+		lifecycle.ResourceOf(node.Allocation),
+		lifecycle.ResourceOf(node.Partition),
+		lifecycle.ResourceOf(node.HostDevice),
 	}
 }
 
 func (p *gpuProvider) DataSources(context.Context) []func() datasource.DataSource {
-	return []func() datasource.DataSource{
-		data.DataSourceOf("gpu_types", data.TypesSchema, data.ReadTypes),
-		data.DataSourceOf("gpu_node_inventory", data.NodeInventorySchema, data.ReadNodeInventory),
-		data.DataSourceOf("node_gpu_inventory", data.NodeInventorySchema, data.ReadNodeInventory),
-	}
+	return data.Sources()
 }
 
 func (p *gpuProvider) ListResources(context.Context) []func() list.ListResource {
 	return []func() list.ListResource{
-		lifecycle.ListResourceOf(vm.Kind{}),
-		lifecycle.ListResourceOf(job.Kind{}),
-		lifecycle.ListResourceOf(pool.Kind{}),
+		lifecycle.ListResourceOf(vm.Kind),
+		lifecycle.ListResourceOf(job.Kind),
+		lifecycle.ListResourceOf(pool.Kind),
 	}
 }
 

@@ -29,6 +29,7 @@ func (s PoolStep) Sizes() (least, most int) {
 	return least, most
 }
 
+// Grows reports whether the step may need more room on the hosts.
 func (s PoolStep) Grows() bool {
 	least, most := s.Sizes()
 	return least > 0 || most > 0 || s.Rollout() != nil

@@ -70,6 +70,7 @@ func (c VMChange) CheckDeletedDisks(status VMStatus, power Power) error {
 	return Refuse("Change could lose a deleted disk's data", DeletedDisksDetail(c.Before, held))
 }
 
+// DeletedDisksDetail tells the user what to do about disks that only the running guest still holds.
 func DeletedDisksDetail(vm VM, keys []string) string {
 	return fmt.Sprintf("Someone has deleted %s. The guest of %s still holds the data, which is lost when it stops or restarts. "+
 		"Copy the data out first. Then remove a data disk from data_disks, or for a boot disk replace the VM.", DescribeDisks(vm, keys), vm.Ref)
@@ -80,6 +81,7 @@ func KeepingNeeded(namer VolumeNamer, before, after VM) VM {
 	return before.DeletingOnly(slices.DeleteFunc(before.OwnDisks(), func(key string) bool { return IsNeeded(namer, after, before.Volumes[key]) }))
 }
 
+// IsNeeded reports whether the VM attaches or clones the volume as an existing one.
 func IsNeeded(namer VolumeNamer, vm VM, volume string) bool {
 	return slices.Contains(NeededVolumes(namer, vm), Ref{Namespace: vm.Namespace, Name: volume})
 }

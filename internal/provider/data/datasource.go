@@ -1,3 +1,4 @@
+// Package data is the data sources gpu_types and gpu_node_inventory.
 package data
 
 import (
@@ -25,7 +26,16 @@ type dataSource[M any] struct {
 
 var _ datasource.DataSourceWithConfigure = (*dataSource[struct{}])(nil)
 
-func DataSourceOf[M any](name string, schema func() schema.Schema, read func(context.Context, *lifecycle.Call, *M) error) func() datasource.DataSource {
+// Sources returns the constructor of each data source.
+func Sources() []func() datasource.DataSource {
+	return []func() datasource.DataSource{
+		dataSourceOf("gpu_types", TypesSchema, readTypes),
+		dataSourceOf("gpu_node_inventory", NodeInventorySchema, readNodeInventory),
+		dataSourceOf("node_gpu_inventory", NodeInventorySchema, readNodeInventory),
+	}
+}
+
+func dataSourceOf[M any](name string, schema func() schema.Schema, read func(context.Context, *lifecycle.Call, *M) error) func() datasource.DataSource {
 	return func() datasource.DataSource { return &dataSource[M]{name: name, schema: schema, read: read} }
 }
 
@@ -59,7 +69,8 @@ func (d *dataSource[M]) Read(ctx context.Context, req datasource.ReadRequest, re
 	if err == nil {
 		err = d.read(ctx, c, model)
 	}
-	if tfdiag.Report(c.Diags, "Cannot read "+d.name, req.Config.Raw, err); err == nil {
+	tfdiag.Report(c.Diags, "Cannot read "+d.name, req.Config.Raw, err)
+	if err == nil {
 		resp.State.Raw = tfvalue.EncodeModel(ctx, like, model, c.Diags)
 	}
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/spelling"
 )
 
-func ReadNodeInventory(ctx context.Context, c *lifecycle.Call, m *NodeInventoryModel) error {
+func readNodeInventory(ctx context.Context, c *lifecycle.Call, m *NodeInventoryModel) error {
 	inv, err := c.Cluster.Inventory.Shared(ctx)
 	if err != nil {
 		return err

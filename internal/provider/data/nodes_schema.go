@@ -5,6 +5,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 )
 
+// NodeInventoryModel is gpu_node_inventory.
 type NodeInventoryModel struct {
 	NodeSelector map[string]string `tfsdk:"node_selector"`
 	ResourceName types.String      `tfsdk:"resource_name"`
@@ -66,6 +67,7 @@ type inventoryDeviceModel struct {
 	Claims    []string     `tfsdk:"claims"`
 }
 
+// NodeInventorySchema describes NodeInventoryModel.
 func NodeInventorySchema() schema.Schema {
 	return schema.Schema{
 		MarkdownDescription: "The GPUs of each node: the cards, how they are offered, and who holds them. " +

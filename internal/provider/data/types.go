@@ -14,6 +14,7 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/provider/tfschema"
 )
 
+// TypesModel is gpu_types.
 type TypesModel struct {
 	Usage        types.String      `tfsdk:"usage"`
 	MinMemoryGB  types.Float64     `tfsdk:"min_memory_gb"`
@@ -52,6 +53,7 @@ type typeModel struct {
 	Nodes                 []string    `tfsdk:"nodes"`
 }
 
+// TypesSchema describes TypesModel.
 func TypesSchema() schema.Schema {
 	gpuType := map[string]schema.Attribute{
 		"resource_name": textResult("The name to use as a key of `gpus`."),
@@ -103,7 +105,7 @@ func TypesSchema() schema.Schema {
 	}
 }
 
-func ReadTypes(ctx context.Context, c *lifecycle.Call, m *TypesModel) error {
+func readTypes(ctx context.Context, c *lifecycle.Call, m *TypesModel) error {
 	inv, err := c.Cluster.Inventory.Shared(ctx, m.Namespace.ValueString())
 	if err != nil {
 		return err

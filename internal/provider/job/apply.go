@@ -23,7 +23,7 @@ const (
 	longestJobPatience = time.Minute
 )
 
-func (Kind) Create(ctx context.Context, a *lifecycle.ApplyCall[Model]) error {
+func (kind) Create(ctx context.Context, a *lifecycle.ApplyCall[Model]) error {
 	a.Model.Owner = types.StringValue(a.Owner)
 	planned := a.Model.job()
 	a.Cluster.Admission.FollowPlan(planned.ID())
@@ -39,7 +39,8 @@ func (Kind) Create(ctx context.Context, a *lifecycle.ApplyCall[Model]) error {
 	}
 
 	outcome, err := awaitJob(ctx, a.Call, created)
-	if a.Model.setState(outcome.State); outcome.State.Finished() && outcome.LogErr == nil {
+	a.Model.setState(outcome.State)
+	if outcome.State.Finished() && outcome.LogErr == nil {
 		a.Model.Logs = types.StringValue(outcome.Log)
 	}
 	switch {
@@ -63,7 +64,8 @@ func awaitJob(ctx context.Context, c *lifecycle.Call, j job.Job) (outcome job.Ou
 	queuedAt, queued, patience := time.Now(), false, jobPatience
 	err = c.Cluster.Admission.Await(ctx, "job "+j.String()+" to finish", func(observe workload.Observer) (err error) {
 		outcome, err = c.Cluster.Jobs.Wait(ctx, j, func(progress workload.Progress) (bool, error) {
-			if queued = progress.Phase == workload.Unschedulable; !queued {
+			queued = progress.Phase == workload.Unschedulable
+			if !queued {
 				queuedAt = time.Now()
 				return observe(progress)
 			}

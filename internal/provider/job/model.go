@@ -13,6 +13,7 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
+// Model is a job as Terraform holds it.
 type Model struct {
 	Name             types.String               `tfsdk:"name"`
 	Namespace        types.String               `tfsdk:"namespace"`
@@ -104,7 +105,8 @@ func (m *Model) importRun(live job.Job) {
 }
 
 func (m *Model) setTTL(seconds *int32) {
-	if m.TTLSeconds = types.Int64Null(); seconds != nil {
+	m.TTLSeconds = types.Int64Null()
+	if seconds != nil {
 		m.TTLSeconds = types.Int64Value(int64(*seconds))
 	}
 }

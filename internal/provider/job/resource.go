@@ -1,3 +1,4 @@
+// Package job is the resource gpu_job. Package internal/job runs what it describes.
 package job
 
 import (
@@ -33,23 +34,24 @@ const (
 
 const rerunAdvice = "To run it again, change triggers or use -replace."
 
-type Kind struct{}
+type kind struct{}
 
-var _ lifecycle.Discoverable[Model] = Kind{}
+// Kind is gpu_job.
+var Kind lifecycle.Discoverable[Model] = kind{}
 
-func (Kind) Describe() lifecycle.Description {
+func (kind) Describe() lifecycle.Description {
 	return lifecycle.Description{Name: "job", Identity: lifecycle.NamespacedIdentity, Timeout: time.Hour, Secrets: []string{"image"}}
 }
 
-func (Kind) Identify(m *Model) []string {
+func (kind) Identify(m *Model) []string {
 	return []string{m.Namespace.ValueString(), m.Name.ValueString()}
 }
 
-func (Kind) ImportAs(identity []string, m *Model) error {
+func (kind) ImportAs(identity []string, m *Model) error {
 	return lifecycle.ImportNamespaced(identity, &m.Namespace, &m.Name)
 }
 
-func (Kind) List(ctx context.Context, s *lifecycle.Session, namespace string) (identities [][]string, err error) {
+func (kind) List(ctx context.Context, s *lifecycle.Session, namespace string) (identities [][]string, err error) {
 	jobs, err := s.Cluster.Jobs.List(ctx, namespace)
 	for _, j := range jobs {
 		identities = append(identities, []string{j.Namespace, j.Name})
@@ -57,14 +59,14 @@ func (Kind) List(ctx context.Context, s *lifecycle.Session, namespace string) (i
 	return identities, err
 }
 
-func (Kind) IdentifyManifest(object metav1.PartialObjectMetadata, _ []byte) ([]string, error) {
+func (kind) IdentifyManifest(object metav1.PartialObjectMetadata, _ []byte) ([]string, error) {
 	if object.APIVersion != kube.Jobs.APIVersion() || object.Kind != kube.Jobs.Kind {
 		return nil, fmt.Errorf("the manifest is a %s %s, not a batch/v1 Job", object.APIVersion, object.Kind)
 	}
 	return []string{object.Namespace, object.Name}, nil
 }
 
-func (k Kind) Plan(ctx context.Context, p *lifecycle.PlanCall[Model]) error {
+func (k kind) Plan(ctx context.Context, p *lifecycle.PlanCall[Model]) error {
 	change := capacity.Change{Action: capacity.Destroy}
 	if p.Prior != nil {
 		change.Prior = p.Prior.job().ID()
@@ -77,7 +79,8 @@ func (k Kind) Plan(ctx context.Context, p *lifecycle.PlanCall[Model]) error {
 		return err
 	}
 	runs := p.Prior == nil || k.planRerun(ctx, p)
-	if change.ID = planned.ID(); len(p.UnknownAmong("name", "namespace")) > 0 {
+	change.ID = planned.ID()
+	if len(p.UnknownAmong("name", "namespace")) > 0 {
 		change.ID.Name = ""
 	}
 	if err := p.ClaimName(ctx, "job "+planned.String()); err != nil {
@@ -102,7 +105,8 @@ func (k Kind) Plan(ctx context.Context, p *lifecycle.PlanCall[Model]) error {
 			planned.Volumes = nil // The prior ones could tie the job to a node that the new ones do not.
 		}
 		claim, err := p.Cluster.Jobs.Claim(ctx, planned)
-		if err = cmp.Or(err, k.warnOfSharing(ctx, p, planned)); err != nil {
+		err = cmp.Or(err, k.warnOfSharing(ctx, p, planned))
+		if err != nil {
 			return err
 		}
 		change.Action, change.Claim = capacity.Start, claim
@@ -111,7 +115,7 @@ func (k Kind) Plan(ctx context.Context, p *lifecycle.PlanCall[Model]) error {
 }
 
 // checkNeeds looks for the objects without which the job's pods cannot start.
-func (Kind) checkNeeds(ctx context.Context, p *lifecycle.PlanCall[Model], planned job.Job) {
+func (kind) checkNeeds(ctx context.Context, p *lifecycle.PlanCall[Model], planned job.Job) {
 	p.RequireKnown("name", "namespace", "volumes", "env_from_secrets", "service_account", "runtime_class")
 	if p.Offline || len(p.Obstacles) > 0 {
 		return
@@ -135,7 +139,7 @@ func (Kind) checkNeeds(ctx context.Context, p *lifecycle.PlanCall[Model], planne
 }
 
 // warnOfSharing covers what the scheduler cannot see: the plugin may refuse a pod more than one shared unit.
-func (Kind) warnOfSharing(ctx context.Context, p *lifecycle.PlanCall[Model], planned job.Job) error {
+func (kind) warnOfSharing(ctx context.Context, p *lifecycle.PlanCall[Model], planned job.Job) error {
 	for _, name := range slices.Sorted(maps.Keys(planned.GPUs)) {
 		if planned.GPUs[name] < 2 || p.CapacityMode() == capacity.ModeOff {
 			continue
@@ -157,13 +161,14 @@ func (Kind) warnOfSharing(ctx context.Context, p *lifecycle.PlanCall[Model], pla
 }
 
 // planRerun plans a replacement if the job must run again. Another spelling of the same run does not.
-func (Kind) planRerun(ctx context.Context, p *lifecycle.PlanCall[Model]) bool {
+func (kind) planRerun(ctx context.Context, p *lifecycle.PlanCall[Model]) bool {
 	if !p.Changed() {
 		return false
 	}
 	var imported bool
 	var changed []string
-	if p.LoadPrivate(ctx, jobImportedKey, &imported); !imported {
+	p.LoadPrivate(ctx, jobImportedKey, &imported)
+	if !imported {
 		changed = p.ReplaceIfChanged("triggers")
 	}
 	prior := p.Prior.job()
@@ -178,7 +183,7 @@ func (Kind) planRerun(ctx context.Context, p *lifecycle.PlanCall[Model]) bool {
 	return len(changed) > 0
 }
 
-func (k Kind) Read(ctx context.Context, r *lifecycle.StateCall[Model]) error {
+func (k kind) Read(ctx context.Context, r *lifecycle.StateCall[Model]) error {
 	known := r.Model.job()
 	live, err := r.Cluster.Jobs.Read(ctx, known)
 	if !r.Importing && (errors.Is(err, workload.ErrGone) || errors.Is(err, workload.ErrReplaced)) {
@@ -208,7 +213,8 @@ func (k Kind) Read(ctx context.Context, r *lifecycle.StateCall[Model]) error {
 	}
 	// A failure that apply waited for has been reported, and has tainted the resource.
 	var leftQueued bool
-	if r.LoadPrivate(ctx, jobLeftQueuedKey, &leftQueued); live.State == job.Failed && (leftQueued || !r.Model.Wait.ValueBool()) {
+	r.LoadPrivate(ctx, jobLeftQueuedKey, &leftQueued)
+	if live.State == job.Failed && (leftQueued || !r.Model.Wait.ValueBool()) {
 		r.Warn("GPU job has failed", fmt.Sprintf("%s has failed; see its logs attribute. %s", live.Ref, rerunAdvice))
 	}
 	return nil
@@ -216,7 +222,7 @@ func (k Kind) Read(ctx context.Context, r *lifecycle.StateCall[Model]) error {
 
 // readRemoved keeps the job in the state. Nothing shows for sure that one which is
 // gone did not finish, and a second run could overwrite the results of the first.
-func (Kind) readRemoved(ctx context.Context, r *lifecycle.StateCall[Model]) error {
+func (kind) readRemoved(ctx context.Context, r *lifecycle.StateCall[Model]) error {
 	known := r.Model.job()
 	if known.State.Finished() {
 		return nil
@@ -234,7 +240,7 @@ func (Kind) readRemoved(ctx context.Context, r *lifecycle.StateCall[Model]) erro
 	return nil
 }
 
-func (Kind) Update(ctx context.Context, a *lifecycle.ApplyCall[Model]) error {
+func (kind) Update(ctx context.Context, a *lifecycle.ApplyCall[Model]) error {
 	a.Model.Owner = types.StringValue(a.Owner)
 	if err := a.Cluster.Jobs.Update(ctx, a.Prior.job(), a.Model.job()); err != nil {
 		return err
@@ -243,7 +249,7 @@ func (Kind) Update(ctx context.Context, a *lifecycle.ApplyCall[Model]) error {
 	return nil
 }
 
-func (Kind) Delete(ctx context.Context, d *lifecycle.StateCall[Model]) error {
+func (kind) Delete(ctx context.Context, d *lifecycle.StateCall[Model]) error {
 	defer d.Cluster.Admission.Releases.Begin()()
 	return d.Cluster.Jobs.Delete(ctx, d.Model.job())
 }

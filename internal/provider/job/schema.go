@@ -44,7 +44,7 @@ func jobTexts(description string, validators ...validator.List) schema.ListAttri
 	return schema.ListAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: description + rerunsJob, Validators: validators}
 }
 
-func (k Kind) Schema(ctx context.Context) schema.Schema {
+func (k kind) Schema(ctx context.Context) schema.Schema {
 	count := func(description string, least, most int64) schema.Int64Attribute {
 		return schema.Int64Attribute{
 			Optional: true, Computed: true, Default: int64default.StaticInt64(least), Validators: tfschema.Between(least, most),
@@ -133,7 +133,7 @@ func jobVolumesAttribute() schema.MapNestedAttribute {
 	}
 }
 
-func (Kind) Validate(config tfvalue.Configuration) error {
+func (kind) Validate(config tfvalue.Configuration) error {
 	errs := []error{checkPodHostnames(config.Text("name"), config.Number("parallelism"))}
 	mounted := map[string]string{}
 	if config.Written("shm_size") {

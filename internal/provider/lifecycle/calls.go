@@ -23,22 +23,24 @@ type privateState interface {
 // Call is what every call to a resource has.
 type Call struct {
 	*Session
-	// configuration is empty in read and delete.
+	// Configuration is empty in read and delete.
 	tfvalue.Configuration
 
 	Diags   *diag.Diagnostics
 	Private privateState
 }
 
+// Warn shows the user a warning.
 func (c *Call) Warn(summary, detail string) { c.Diags.AddWarning(summary, detail) }
 
+// WarnAll shows a warning for each notice.
 func (c *Call) WarnAll(notices ...workload.Notice) {
 	for _, notice := range notices {
 		c.Warn(notice.Summary, notice.Detail)
 	}
 }
 
-// LoadPrivate reads what remember stored under the key, and reports whether there was any. Without it, into stays as it is.
+// LoadPrivate reads what StorePrivate stored under the key, and reports whether there was any. Without it, into stays as it is.
 func (c *Call) LoadPrivate(ctx context.Context, key string, into any) bool {
 	data, diags := c.Private.GetKey(ctx, key)
 	c.Diags.Append(diags...)
@@ -70,12 +72,12 @@ type PlanCall[M any] struct {
 	*Call
 	// Prior is nil for a create, and must not be changed.
 	Prior *M
-	// Model is nil for a destroy. It holds the configuration, with prior's values
+	// Model is nil for a destroy. It holds the configuration, with Prior's values
 	// where that is silent or unknown, and null failing those. Setting a field plans
 	// it, unless the user wrote it.
 	Model *M
 
-	// Stored has prior, and is nil for a create.
+	// Stored has Prior, and is nil for a create.
 	Stored *Existing[M]
 	// Predecessor is the object that a new one replaces, if any.
 	Predecessor *Existing[M]
@@ -124,6 +126,7 @@ type ApplyCall[M any] struct {
 	// Model holds the plan, with null where that is unknown. Only those places reach the state.
 	Model *M
 
+	// Stored is set by MarkStored.
 	Stored bool
 }
 

@@ -16,7 +16,7 @@ const (
 	ledgerTokenKey = "ledger_token"
 	// A destroy starts with an ordinary plan, so a refusal blocks it too.
 	overrideAdvice = "To go ahead regardless, or to destroy this configuration, set GPU_CAPACITY_CHECK=warn."
-	// No setting lets apply take GPUs from running work.
+	// InUseAdvice follows a refusal to touch busy GPUs. No setting lets apply take GPUs from running work.
 	InUseAdvice = "Stop that work, and apply again. To destroy this configuration and leave the node as it is, " +
 		"first take this resource out of the state with `terraform state rm`, and then run `terraform destroy -refresh=false`."
 )

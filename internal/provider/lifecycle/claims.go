@@ -28,6 +28,7 @@ type claimSet struct {
 	bySubject map[string][]Claimant
 }
 
+// Claimant is a resource: its claim token, and its name in messages.
 type Claimant struct{ Token, Description string }
 
 func (c *claimSet) Add(subject string, by Claimant) {

@@ -42,10 +42,12 @@ type discoverableResource[M any] struct {
 	discoverable Discoverable[M]
 }
 
+// DiscoverableResourceOf is ResourceOf for a kind that `moved` can take from a manifest resource.
 func DiscoverableResourceOf[M any](k Discoverable[M]) func() resource.Resource {
 	return func() resource.Resource { return &discoverableResource[M]{managedResource[M]{kind: k}, k} }
 }
 
+// ListResourceOf returns the constructor of a kind's list resource.
 func ListResourceOf[M any](k Discoverable[M]) func() list.ListResource {
 	return func() list.ListResource { return &discoverableResource[M]{managedResource[M]{kind: k}, k} }
 }
@@ -156,5 +158,8 @@ func (l *discoverableResource[M]) identifySource(rawState []byte) ([]string, err
 // NoPrivateState stands in where a read has no resource to keep anything for.
 type NoPrivateState struct{}
 
+// GetKey finds nothing.
 func (NoPrivateState) GetKey(context.Context, string) ([]byte, diag.Diagnostics) { return nil, nil }
-func (NoPrivateState) SetKey(context.Context, string, []byte) diag.Diagnostics   { return nil }
+
+// SetKey stores nothing.
+func (NoPrivateState) SetKey(context.Context, string, []byte) diag.Diagnostics { return nil }

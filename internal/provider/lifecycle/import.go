@@ -24,11 +24,13 @@ import (
 // importingKey marks, in private state, a resource that has been imported and not yet read.
 const importingKey = "importing"
 
+// IdentityPart is one attribute of a resource's identity.
 type IdentityPart struct {
 	Name        string
 	Description string
 }
 
+// NamespacedIdentity is the identity of one object in a namespace.
 var NamespacedIdentity = []IdentityPart{{"namespace", "The object's namespace."}, {"name", "The object's name."}}
 
 func (l *managedResource[M]) IdentitySchema(_ context.Context, _ resource.IdentitySchemaRequest, resp *resource.IdentitySchemaResponse) {
@@ -77,7 +79,7 @@ func (l *managedResource[M]) adopt(
 	l.setIdentity(ctx, identityOut, model)
 	c := &Call{Diags: diags, Private: private}
 	c.StorePrivate(ctx, importingKey, true)
-	c.StorePrivate(ctx, WrittenLinesKey, writtenLines{Token: rand.Text()})
+	c.StorePrivate(ctx, writtenLinesKey, writtenLines{Token: rand.Text()})
 	return nil
 }
 
@@ -85,7 +87,8 @@ func (l *managedResource[M]) adopt(
 // identity, as one that was moved does until its first refresh. That would plan a replacement.
 func (p *PlanCall[M]) requireRead(ctx context.Context) error {
 	var unread bool
-	if p.LoadPrivate(ctx, importingKey, &unread); !unread || p.Model == nil {
+	p.LoadPrivate(ctx, importingKey, &unread)
+	if !unread || p.Model == nil {
 		return nil
 	}
 	return workload.Refuse("Resource has not been read yet", "It was moved here from another type of resource. Plan once without -refresh=false.")

@@ -36,18 +36,19 @@ func CheckLeftovers[W any](ctx context.Context, platform workload.Platform, last
 	return readErr
 }
 
+// HasOnlyLeftovers reports whether the last refresh found the object gone and parts of it left.
 func (c *Call) HasOnlyLeftovers(ctx context.Context) (marked bool) {
 	c.LoadPrivate(ctx, leftoversKey, &marked)
 	return marked
 }
 
-// recordLeftovers records what a read has found, and returns its error unless that is about remains.
+// recordLeftovers records what a read has found, and returns its error unless that is about leftovers.
 func (c *Call) recordLeftovers(ctx context.Context, id string, readErr error) error {
-	if remains, found := errors.AsType[leftoversError](readErr); found {
+	if leftovers, found := errors.AsType[leftoversError](readErr); found {
 		c.StorePrivate(ctx, leftoversKey, true)
 		c.Warn("Object is gone, but parts of it remain", fmt.Sprintf(
 			"%s stays in the state although %v. Destroying or replacing the resource deletes what is left. "+
-				"Otherwise apply makes the object again, and takes that up.", id, remains))
+				"Otherwise apply makes the object again, and takes that up.", id, leftovers))
 		return nil
 	}
 	if readErr == nil && c.HasOnlyLeftovers(ctx) {
@@ -63,7 +64,7 @@ func (p *PlanCall[M]) PlanRecreate(computed ...string) {
 	p.KnownAfterApply(computed...)
 }
 
-// updateOrRecreate is the kind's update, or its create if the plan was a remake.
+// updateOrRecreate is the kind's update, or its create if the plan was that of PlanRecreate.
 func (l *managedResource[M]) updateOrRecreate(ctx context.Context, a *ApplyCall[M]) error {
 	if !a.HasOnlyLeftovers(ctx) {
 		return l.kind.Update(ctx, a)

@@ -17,7 +17,7 @@ import (
 // The rule that deleting a line undoes it. Terraform shows an attribute that was never set and one
 // whose line has been deleted alike, so the private state records which ones the configuration has.
 
-const WrittenLinesKey = "written"
+const writtenLinesKey = "written"
 
 // writtenLines is a stored format.
 type writtenLines struct {
@@ -27,8 +27,8 @@ type writtenLines struct {
 	Token string `json:"token,omitempty"`
 }
 
-func (c *Call) LoadLines(ctx context.Context) (lines writtenLines) {
-	if !c.LoadPrivate(ctx, WrittenLinesKey, &lines) {
+func (c *Call) loadLines(ctx context.Context) (lines writtenLines) {
+	if !c.LoadPrivate(ctx, writtenLinesKey, &lines) {
 		// Version 0.1.0 recorded only the lines that let people into a VM.
 		var released struct {
 			Granted []string `json:"granted"`
@@ -37,6 +37,11 @@ func (c *Call) LoadLines(ctx context.Context) (lines writtenLines) {
 		lines.Attributes = released.Granted
 	}
 	return lines
+}
+
+// UpgradeLines stores the lines under their own key. Call it before replacing the private state in which version 0.1.0 kept them.
+func (c *Call) UpgradeLines(ctx context.Context) {
+	c.StorePrivate(ctx, writtenLinesKey, c.loadLines(ctx))
 }
 
 // writtenAmong lists, in order, the attributes that the configuration sets and that are computed when it does not.
@@ -99,9 +104,9 @@ func (p *PlanCall[M]) TakeDefaults(ctx context.Context, fresh *M) {
 
 func (l *managedResource[M]) recordApply(ctx context.Context, a *ApplyCall[M], like tfsdk.State) {
 	if a.Prior != nil {
-		l.notesOf(a.Prior, a.LoadLines(ctx)).remove()
+		l.notesOf(a.Prior, a.loadLines(ctx)).remove()
 	}
-	a.StorePrivate(ctx, WrittenLinesKey, writtenLines{Attributes: writtenAmong(a.Configuration, attributesOf(like)), Token: rand.Text()})
+	a.StorePrivate(ctx, writtenLinesKey, writtenLines{Attributes: writtenAmong(a.Configuration, attributesOf(like)), Token: rand.Text()})
 }
 
 // noteLines keeps the lines of a configuration that changes nothing. Terraform does not call
@@ -115,10 +120,16 @@ func (p *PlanCall[M]) noteLines(planned tftypes.Value) {
 
 // recordRefresh takes up the note of noteLines, and lets the plan of a successor find the object.
 func (l *managedResource[M]) recordRefresh(ctx context.Context, r *StateCall[M]) {
-	stored := l.existingOf(r.Model, r.LoadLines(ctx))
+	stored := l.existingOf(r.Model, r.loadLines(ctx))
 	if noted, found := stored.Notes.Read(linesNote); found && !slices.Equal(noted, stored.Lines.Attributes) {
 		stored.Lines.Attributes = noted
-		r.StorePrivate(ctx, WrittenLinesKey, stored.Lines)
+		r.StorePrivate(ctx, writtenLinesKey, stored.Lines)
 	}
 	l.Session.refreshed.Store(l.key(r.Model), stored)
+}
+
+// alternatives lists, for an attribute, those that take its place.
+var alternatives = map[string][]string{
+	"instance_type": {"cpu", "memory"}, "cpu": {"instance_type"}, "memory": {"instance_type"},
+	"replicas": {"autoscaling"}, "autoscaling": {"replicas"}, "cloud_init": {"cloud_init_wo"},
 }

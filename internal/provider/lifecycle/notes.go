@@ -17,10 +17,11 @@ const (
 	linesNote = "lines"
 	// undecidedNote lists the unknown attributes that a plan took to stay the same.
 	undecidedNote = "undecided"
-	// successorNote and DisksNote hold the id of the object's successor, and the disks that the plan said would be deleted.
-	// Under create_before_destroy, apply plans the old object's end anew, without the plan's private state.
+	// successorNote holds the id of the object's successor. Under create_before_destroy,
+	// apply plans the old object's end anew, without the plan's private state.
 	successorNote = "successor"
-	DisksNote     = "disks"
+	// DisksNote lists, for the same reason, the disks that the plan said would be deleted.
+	DisksNote = "disks"
 )
 
 // localNotes are files about one object in Terraform's data directory. They carry to a later

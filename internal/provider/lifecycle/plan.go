@@ -58,7 +58,7 @@ func (l *managedResource[M]) newPlanCall(ctx context.Context, req resource.Modif
 		Prior:      tfvalue.DecodeModel[M](ctx, req.State, req.State.Raw, &resp.Diagnostics),
 	}
 	if p.Prior != nil {
-		p.Stored = l.existingOf(p.Prior, p.LoadLines(ctx))
+		p.Stored = l.existingOf(p.Prior, p.loadLines(ctx))
 	}
 	if p.Prior != nil && !req.Plan.Raw.IsNull() {
 		p.planRaw = tfvalue.KeepUnset(req.Plan.Raw, req.Config.Raw, req.State.Raw)
@@ -85,7 +85,7 @@ func (l *managedResource[M]) plan(ctx context.Context, p *PlanCall[M]) error {
 	l.Session.planned.Store(p.Token(ctx, ClaimTokenKey), p.Stored)
 	err := l.kind.Plan(ctx, p)
 	if len(p.replaceFor) == 0 {
-		l.noteUndecided(p)
+		l.warnOfUndecided(p)
 		return err
 	}
 	if err := cmp.Or(l.refuseLateReplacement(p), err); err != nil {

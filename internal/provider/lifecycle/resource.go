@@ -1,3 +1,5 @@
+// Package lifecycle is what every resource shares: Terraform's calls, import, timeouts, and the rules for
+// replacements, unknown values and deleted lines. A resource is a Kind, which works on a plain Go model.
 package lifecycle
 
 import (
@@ -19,7 +21,10 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
-// Kind is what is particular to one resource type; lifecycle does the rest. M is
+// ProviderName comes before the name of every type.
+const ProviderName = "gpu"
+
+// Kind is what is particular to one resource type; this package does the rest. M is
 // its model: framework types for scalars, plain maps, slices and struct
 // pointers for the rest, and a field `Timeouts timeouts.Value`.
 type Kind[M any] interface {
@@ -27,7 +32,7 @@ type Kind[M any] interface {
 	// Schema has TimeoutsAttribute under "timeouts".
 	Schema(ctx context.Context) schema.Schema
 
-	// Identify returns the values of description.identity, and ImportAs puts them into an empty model.
+	// Identify returns the values of Description.Identity, and ImportAs puts them into an empty model.
 	Identify(model *M) []string
 	ImportAs(identity []string, model *M) error
 
@@ -41,6 +46,7 @@ type Kind[M any] interface {
 	Delete(ctx context.Context, d *StateCall[M]) error
 }
 
+// Description holds the facts about a kind that the lifecycle needs.
 type Description struct {
 	// Name follows "gpu_".
 	Name string
@@ -70,6 +76,7 @@ var (
 	_ resource.ResourceWithIdentity       = (*managedResource[struct{}])(nil)
 )
 
+// ResourceOf returns the constructor of a kind's resource.
 func ResourceOf[M any](k Kind[M]) func() resource.Resource {
 	return func() resource.Resource { return &managedResource[M]{kind: k} }
 }
@@ -199,7 +206,7 @@ func (l *managedResource[M]) Delete(ctx context.Context, req resource.DeleteRequ
 		err = l.within(ctx, "delete", req.State.Raw, func(ctx context.Context) error { return l.kind.Delete(ctx, d) })
 	}
 	if err == nil {
-		l.notesOf(d.Model, d.LoadLines(ctx)).remove()
+		l.notesOf(d.Model, d.loadLines(ctx)).remove()
 	}
 	tfdiag.Report(&resp.Diagnostics, fmt.Sprintf("Cannot delete %s %s", l.typeName(), l.importID(d.Model)), req.State.Raw, err)
 }
@@ -237,6 +244,3 @@ func (l *managedResource[M]) setIdentity(ctx context.Context, identity *tfsdk.Re
 	}
 	identity.Raw = tftypes.NewValue(identity.Schema.Type().TerraformType(ctx), parts)
 }
-
-// ProviderName comes before the name of every type.
-const ProviderName = "gpu"

@@ -28,7 +28,7 @@ type Session struct {
 	IgnoredLabels, IgnoredAnnotations []*regexp.Regexp
 
 	Claims claimSet
-	// refreshed and planned hold an *existing for each object, by lifecycle.key and by its claim token.
+	// refreshed and planned hold an *Existing for each object, by managedResource.key and by its claim token.
 	refreshed, planned sync.Map
 	// Unconfirmed holds, by id, an unconfirmedVM for each VM that this apply has made and has not seen running.
 	Unconfirmed sync.Map

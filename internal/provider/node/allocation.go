@@ -34,16 +34,16 @@ type allocationModel struct {
 	Fulfilled   types.Bool   `tfsdk:"fulfilled"`
 }
 
-// AllocationKind is gpu_allocation.
-type AllocationKind struct{}
+type allocationKind struct{}
 
-var _ lifecycle.Kind[allocationModel] = AllocationKind{}
+// Allocation is gpu_allocation.
+var Allocation lifecycle.Kind[allocationModel] = allocationKind{}
 
-func (AllocationKind) Describe() lifecycle.Description {
+func (allocationKind) Describe() lifecycle.Description {
 	return lifecycle.Description{Name: "allocation", Identity: []lifecycle.IdentityPart{{Name: "node", Description: "The node's name."}}, Timeout: nodeTimeout}
 }
 
-func (AllocationKind) Schema(ctx context.Context) schema.Schema {
+func (allocationKind) Schema(ctx context.Context) schema.Schema {
 	count := func(side string) schema.Int64Attribute {
 		return schema.Int64Attribute{
 			Optional: true, Computed: true, Validators: tfschema.Between(0, tfschema.MaxGPUs),
@@ -93,14 +93,14 @@ func checkVGPUType(text string) error {
 	return nil
 }
 
-func (AllocationKind) Identify(m *allocationModel) []string { return []string{m.Node.ValueString()} }
+func (allocationKind) Identify(m *allocationModel) []string { return []string{m.Node.ValueString()} }
 
-func (AllocationKind) ImportAs(identity []string, m *allocationModel) error {
+func (allocationKind) ImportAs(identity []string, m *allocationModel) error {
 	m.Node = types.StringValue(identity[0])
 	return tfschema.CheckObjectName(identity[0])
 }
 
-func (AllocationKind) Validate(config tfvalue.Configuration) error {
+func (allocationKind) Validate(config tfvalue.Configuration) error {
 	if !config.Written("pod") && !config.Written("vm") {
 		return workload.Invalid("vm", "set vm, pod or both. The one left out gets the rest of the node's GPUs")
 	}
@@ -123,7 +123,7 @@ func (m *allocationModel) sameSplit(other *allocationModel) bool {
 	return other != nil && m.Pod.Equal(other.Pod) && m.VM.Equal(other.VM) && m.VGPUType.Equal(other.VGPUType)
 }
 
-func (k AllocationKind) Plan(ctx context.Context, p *lifecycle.PlanCall[allocationModel]) error {
+func (k allocationKind) Plan(ctx context.Context, p *lifecycle.PlanCall[allocationModel]) error {
 	if p.Model == nil || len(p.ReplaceIfChanged("node")) > 0 {
 		// The new node of a replacement comes in a call of its own.
 		if p.Offline {
@@ -159,7 +159,7 @@ func isAbsent(err error) bool {
 	return nodeconfig.IsNoNode(err) || errors.Is(err, nodeconfig.ErrUnmanaged)
 }
 
-func (k AllocationKind) planSplit(ctx context.Context, p *lifecycle.PlanCall[allocationModel], node *nodeconfig.Managed) error {
+func (k allocationKind) planSplit(ctx context.Context, p *lifecycle.PlanCall[allocationModel], node *nodeconfig.Managed) error {
 	m := p.Model
 	if p.Prior == nil {
 		if err := p.Cluster.NodeConfig.Nodes.CheckOwner("the split of node "+m.Node.ValueString(), node.Owner); err != nil {
@@ -185,7 +185,7 @@ func (k AllocationKind) planSplit(ctx context.Context, p *lifecycle.PlanCall[all
 	return checkOffer(ctx, p.Call, nodeconfig.AllocationSupply(change))
 }
 
-func (AllocationKind) claimNode(ctx context.Context, p *lifecycle.PlanCall[allocationModel]) error {
+func (allocationKind) claimNode(ctx context.Context, p *lifecycle.PlanCall[allocationModel]) error {
 	node := p.Model.Node.ValueString()
 	subjects := []string{"the split of node " + node}
 	if p.Model.Pod.Equal(types.Int64Value(0)) {
@@ -194,11 +194,11 @@ func (AllocationKind) claimNode(ctx context.Context, p *lifecycle.PlanCall[alloc
 	return p.Claim(ctx, fmt.Sprintf("a gpu_allocation with vm = %d", p.Model.VM.ValueInt64()), subjects...)
 }
 
-func (k AllocationKind) Create(ctx context.Context, a *lifecycle.ApplyCall[allocationModel]) error {
+func (k allocationKind) Create(ctx context.Context, a *lifecycle.ApplyCall[allocationModel]) error {
 	return k.Update(ctx, a)
 }
 
-func (AllocationKind) Update(ctx context.Context, a *lifecycle.ApplyCall[allocationModel]) error {
+func (allocationKind) Update(ctx context.Context, a *lifecycle.ApplyCall[allocationModel]) error {
 	m := a.Model
 	if m.sameSplit(a.Prior) && !m.Fulfilled.IsNull() {
 		return nil
@@ -234,7 +234,7 @@ func (m *allocationModel) refresh(node *nodeconfig.Managed) {
 	m.Fulfilled = types.BoolValue(node.Cause == "")
 }
 
-func (AllocationKind) Read(ctx context.Context, r *lifecycle.StateCall[allocationModel]) error {
+func (allocationKind) Read(ctx context.Context, r *lifecycle.StateCall[allocationModel]) error {
 	name := r.Model.Node.ValueString()
 	node, err := r.Cluster.NodeConfig.Allocations.Read(ctx, name)
 	if isAbsent(err) && !r.Importing {
@@ -247,6 +247,6 @@ func (AllocationKind) Read(ctx context.Context, r *lifecycle.StateCall[allocatio
 	return err
 }
 
-func (AllocationKind) Delete(ctx context.Context, d *lifecycle.StateCall[allocationModel]) error {
+func (allocationKind) Delete(ctx context.Context, d *lifecycle.StateCall[allocationModel]) error {
 	return inUse(d.Cluster.NodeConfig.Allocations.Restore(ctx, d.Model.Node.ValueString()))
 }

@@ -25,9 +25,10 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
-type DevicePluginKind struct{}
+type devicePluginKind struct{}
 
-var _ lifecycle.Kind[devicePluginModel] = DevicePluginKind{}
+// DevicePlugin is gpu_device_plugin.
+var DevicePlugin lifecycle.Kind[devicePluginModel] = devicePluginKind{}
 
 type devicePluginModel struct {
 	Name         types.String      `tfsdk:"name"`
@@ -44,11 +45,11 @@ type devicePluginModel struct {
 	SkippedNodes map[string]string `tfsdk:"skipped_nodes"`
 }
 
-func (DevicePluginKind) Describe() lifecycle.Description {
+func (devicePluginKind) Describe() lifecycle.Description {
 	return lifecycle.Description{Name: "device_plugin", Identity: lifecycle.NamespacedIdentity, Timeout: 10 * time.Minute, Secrets: []string{"image"}}
 }
 
-func (k DevicePluginKind) Schema(ctx context.Context) schema.Schema {
+func (k devicePluginKind) Schema(ctx context.Context) schema.Schema {
 	name := func(what, fallback string) schema.StringAttribute {
 		return schema.StringAttribute{
 			Optional: true, Computed: true, Default: stringdefault.StaticString(fallback), Validators: tfschema.ValidatedBy(tfschema.CheckName),
@@ -82,15 +83,15 @@ func (k DevicePluginKind) Schema(ctx context.Context) schema.Schema {
 	}
 }
 
-func (DevicePluginKind) Identify(m *devicePluginModel) []string {
+func (devicePluginKind) Identify(m *devicePluginModel) []string {
 	return []string{m.Namespace.ValueString(), m.Name.ValueString()}
 }
 
-func (DevicePluginKind) ImportAs(identity []string, m *devicePluginModel) error {
+func (devicePluginKind) ImportAs(identity []string, m *devicePluginModel) error {
 	return lifecycle.ImportNamespaced(identity, &m.Namespace, &m.Name)
 }
 
-func (DevicePluginKind) Validate(tfvalue.Configuration) error { return nil }
+func (devicePluginKind) Validate(tfvalue.Configuration) error { return nil }
 
 func (m *devicePluginModel) plugin(owner string) deviceplugin.Plugin {
 	return deviceplugin.Plugin{
@@ -106,7 +107,7 @@ func (m *devicePluginModel) refresh(live deviceplugin.Plugin) {
 	m.Nodes, m.SkippedNodes = live.Nodes, live.Skipped
 }
 
-func (k DevicePluginKind) Plan(ctx context.Context, p *lifecycle.PlanCall[devicePluginModel]) error {
+func (k devicePluginKind) Plan(ctx context.Context, p *lifecycle.PlanCall[devicePluginModel]) error {
 	if p.Model == nil {
 		return k.planSupply(ctx, p, p.Prior, p.Prior.Nodes)
 	}
@@ -129,7 +130,8 @@ func (k DevicePluginKind) Plan(ctx context.Context, p *lifecycle.PlanCall[device
 			return err
 		}
 		joining, leaving := workload.Without(needed.Nodes, p.Prior.Nodes), workload.Without(p.Prior.Nodes, needed.Nodes)
-		if moved = slices.Concat(joining, leaving); len(moved) > 0 {
+		moved = slices.Concat(joining, leaving)
+		if len(moved) > 0 {
 			p.Warn("Device plugin coverage changes", describeCoverage(joining, leaving, needed.Skipped))
 		}
 	}
@@ -148,7 +150,7 @@ func (k DevicePluginKind) Plan(ctx context.Context, p *lifecycle.PlanCall[device
 }
 
 // planSupply says that the nodes, or with nil any node, may offer another number of GPUs. Only the plugin can count them.
-func (k DevicePluginKind) planSupply(ctx context.Context, p *lifecycle.PlanCall[devicePluginModel], m *devicePluginModel, nodes []string) error {
+func (k devicePluginKind) planSupply(ctx context.Context, p *lifecycle.PlanCall[devicePluginModel], m *devicePluginModel, nodes []string) error {
 	if p.Offline || p.Model == nil && len(nodes) == 0 {
 		return nil
 	}
@@ -178,15 +180,15 @@ func describeCoverage(joining, leaving []string, reasons map[string]string) stri
 	return strings.Join(lines, "\n")
 }
 
-func (k DevicePluginKind) Create(ctx context.Context, a *lifecycle.ApplyCall[devicePluginModel]) error {
+func (k devicePluginKind) Create(ctx context.Context, a *lifecycle.ApplyCall[devicePluginModel]) error {
 	return k.apply(ctx, a, deviceplugin.New(a.Cluster.Client).Create)
 }
 
-func (k DevicePluginKind) Update(ctx context.Context, a *lifecycle.ApplyCall[devicePluginModel]) error {
+func (k devicePluginKind) Update(ctx context.Context, a *lifecycle.ApplyCall[devicePluginModel]) error {
 	return k.apply(ctx, a, deviceplugin.New(a.Cluster.Client).Update)
 }
 
-func (DevicePluginKind) apply(ctx context.Context, a *lifecycle.ApplyCall[devicePluginModel], write func(context.Context, deviceplugin.Plugin) (deviceplugin.Plugin, error)) error {
+func (devicePluginKind) apply(ctx context.Context, a *lifecycle.ApplyCall[devicePluginModel], write func(context.Context, deviceplugin.Plugin) (deviceplugin.Plugin, error)) error {
 	plugin, err := write(ctx, a.Model.plugin(a.Owner))
 	if err != nil {
 		return err
@@ -210,7 +212,7 @@ func (DevicePluginKind) apply(ctx context.Context, a *lifecycle.ApplyCall[device
 	return nil
 }
 
-func (DevicePluginKind) Read(ctx context.Context, r *lifecycle.StateCall[devicePluginModel]) error {
+func (devicePluginKind) Read(ctx context.Context, r *lifecycle.StateCall[devicePluginModel]) error {
 	known := r.Model.plugin("")
 	live, err := deviceplugin.New(r.Cluster.Client).Read(ctx, known.Ref, known.UID)
 	if err == nil {
@@ -219,6 +221,6 @@ func (DevicePluginKind) Read(ctx context.Context, r *lifecycle.StateCall[deviceP
 	return err
 }
 
-func (DevicePluginKind) Delete(ctx context.Context, d *lifecycle.StateCall[devicePluginModel]) error {
+func (devicePluginKind) Delete(ctx context.Context, d *lifecycle.StateCall[devicePluginModel]) error {
 	return deviceplugin.New(d.Cluster.Client).Delete(ctx, d.Model.plugin(""))
 }

@@ -34,21 +34,21 @@ type hostDeviceModel struct {
 	HeldBy types.String `tfsdk:"held_by"`
 }
 
-// HostDeviceKind is gpu_host_device.
-type HostDeviceKind struct{}
+type hostDeviceKind struct{}
 
-var _ lifecycle.Kind[hostDeviceModel] = HostDeviceKind{}
+// HostDevice is gpu_host_device.
+var HostDevice lifecycle.Kind[hostDeviceModel] = hostDeviceKind{}
 
 var hostDeviceSettings = []string{"pci_id", "mdev_name", "external_resource_provider"}
 
-func (HostDeviceKind) Describe() lifecycle.Description {
+func (hostDeviceKind) Describe() lifecycle.Description {
 	return lifecycle.Description{
 		Name: "host_device", Timeout: hostDeviceTimeout,
 		Identity: []lifecycle.IdentityPart{{Name: "resource_name", Description: "The entry's resource name, such as `nvidia.com/GH100_H100_SXM5_80GB`."}},
 	}
 }
 
-func (HostDeviceKind) Schema(ctx context.Context) schema.Schema {
+func (hostDeviceKind) Schema(ctx context.Context) schema.Schema {
 	const edits = " A change edits the entry, and leaves running VMs alone."
 	return schema.Schema{
 		MarkdownDescription: "Lets KubeVirt VMs use a device: one entry of `permittedHostDevices`, on the HyperConverged object where there is one, " +
@@ -100,16 +100,16 @@ func checkMDevName(name string) error {
 	return nil
 }
 
-func (HostDeviceKind) Identify(m *hostDeviceModel) []string {
+func (hostDeviceKind) Identify(m *hostDeviceModel) []string {
 	return []string{m.ResourceName.ValueString()}
 }
 
-func (HostDeviceKind) ImportAs(identity []string, m *hostDeviceModel) error {
+func (hostDeviceKind) ImportAs(identity []string, m *hostDeviceModel) error {
 	m.ResourceName = types.StringValue(identity[0])
 	return checkDeviceName(identity[0])
 }
 
-func (HostDeviceKind) Validate(config tfvalue.Configuration) error {
+func (hostDeviceKind) Validate(config tfvalue.Configuration) error {
 	return config.Conflict("A device is either passed through whole or mediated", "pci_id", "mdev_name")
 }
 
@@ -144,7 +144,7 @@ func (m *hostDeviceModel) refresh(live hostdevice.Device, heldBy string) {
 	m.External, m.HeldBy = types.BoolValue(live.External), types.StringValue(heldBy)
 }
 
-func (k HostDeviceKind) Plan(ctx context.Context, p *lifecycle.PlanCall[hostDeviceModel]) error {
+func (k hostDeviceKind) Plan(ctx context.Context, p *lifecycle.PlanCall[hostDeviceModel]) error {
 	if p.Model == nil || len(p.ReplaceIfChanged("resource_name")) > 0 {
 		// The new entry of a replacement comes in a call of its own.
 		if p.Offline {
@@ -185,7 +185,7 @@ func (k HostDeviceKind) Plan(ctx context.Context, p *lifecycle.PlanCall[hostDevi
 	return checkOffer(ctx, p.Call, plan.Supply)
 }
 
-func (HostDeviceKind) claimEntry(ctx context.Context, p *lifecycle.PlanCall[hostDeviceModel], exclusive bool) error {
+func (hostDeviceKind) claimEntry(ctx context.Context, p *lifecycle.PlanCall[hostDeviceModel], exclusive bool) error {
 	device := p.Model.device()
 	subjects := []string{"the entry for " + device.ResourceName}
 	if exclusive {
@@ -201,11 +201,11 @@ func lockout(err error) error {
 	return err
 }
 
-func (k HostDeviceKind) Create(ctx context.Context, a *lifecycle.ApplyCall[hostDeviceModel]) error {
+func (k hostDeviceKind) Create(ctx context.Context, a *lifecycle.ApplyCall[hostDeviceModel]) error {
 	return k.Update(ctx, a)
 }
 
-func (HostDeviceKind) Update(ctx context.Context, a *lifecycle.ApplyCall[hostDeviceModel]) error {
+func (hostDeviceKind) Update(ctx context.Context, a *lifecycle.ApplyCall[hostDeviceModel]) error {
 	if a.Model.device() == a.Prior.device() {
 		return nil
 	}
@@ -215,7 +215,7 @@ func (HostDeviceKind) Update(ctx context.Context, a *lifecycle.ApplyCall[hostDev
 	}))
 }
 
-func (HostDeviceKind) Read(ctx context.Context, r *lifecycle.StateCall[hostDeviceModel]) error {
+func (hostDeviceKind) Read(ctx context.Context, r *lifecycle.StateCall[hostDeviceModel]) error {
 	live, heldBy, err := r.Cluster.NodeConfig.HostDevices.Read(ctx, r.Model.device())
 	if errors.Is(err, hostdevice.ErrNoKubeVirt) && !r.Importing {
 		warnAbsent(r.Call, "gpu_host_device "+r.Model.ResourceName.ValueString(), err)
@@ -227,6 +227,6 @@ func (HostDeviceKind) Read(ctx context.Context, r *lifecycle.StateCall[hostDevic
 	return err
 }
 
-func (HostDeviceKind) Delete(ctx context.Context, d *lifecycle.StateCall[hostDeviceModel]) error {
+func (hostDeviceKind) Delete(ctx context.Context, d *lifecycle.StateCall[hostDeviceModel]) error {
 	return d.Cluster.NodeConfig.HostDevices.Restore(ctx, d.Model.device())
 }

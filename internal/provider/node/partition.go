@@ -12,23 +12,23 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
-// PartitionKind is gpu_partition.
-type PartitionKind struct{}
+type partitionKind struct{}
 
-var _ lifecycle.Kind[partitionModel] = PartitionKind{}
+// Partition is gpu_partition.
+var Partition lifecycle.Kind[partitionModel] = partitionKind{}
 
 var partitionSettings = []string{"nodes", "node_selector", "mig", "time_slicing", "mps"}
 
-func (PartitionKind) Describe() lifecycle.Description {
+func (partitionKind) Describe() lifecycle.Description {
 	return lifecycle.Description{
 		Name: "partition", Timeout: nodeTimeout, MutableIdentity: true,
 		Identity: []lifecycle.IdentityPart{{Name: "nodes", Description: "The nodes' names, such as `n1,n2`, or their selector, such as `pool=inference`."}},
 	}
 }
 
-func (PartitionKind) Identify(m *partitionModel) []string { return []string{m.target().String()} }
+func (partitionKind) Identify(m *partitionModel) []string { return []string{m.target().String()} }
 
-func (PartitionKind) ImportAs(identity []string, m *partitionModel) error {
+func (partitionKind) ImportAs(identity []string, m *partitionModel) error {
 	target, err := nvidia.ParseTarget(identity[0])
 	m.Nodes, m.NodeSelector = target.Nodes, target.Selector
 	return err
@@ -60,7 +60,7 @@ func (m *partitionModel) inEffect(prior *partitionModel) bool {
 	return prior != nil && len(prior.OutOfSync) == 0 && m.target().String() == prior.target().String() && m.layout().Equal(prior.layout())
 }
 
-func (k PartitionKind) Plan(ctx context.Context, p *lifecycle.PlanCall[partitionModel]) error {
+func (k partitionKind) Plan(ctx context.Context, p *lifecycle.PlanCall[partitionModel]) error {
 	if p.Model == nil {
 		return k.planDestroy(ctx, p)
 	}
@@ -95,7 +95,7 @@ func (k PartitionKind) Plan(ctx context.Context, p *lifecycle.PlanCall[partition
 	return checkOffer(ctx, p.Call, plan.Supply)
 }
 
-func (PartitionKind) planDestroy(ctx context.Context, p *lifecycle.PlanCall[partitionModel]) error {
+func (partitionKind) planDestroy(ctx context.Context, p *lifecycle.PlanCall[partitionModel]) error {
 	if p.Offline {
 		return nil
 	}
@@ -113,7 +113,7 @@ func unlessNoOperator(err error) error {
 	return err
 }
 
-func (PartitionKind) claimNodes(ctx context.Context, p *lifecycle.PlanCall[partitionModel], nodes []string) error {
+func (partitionKind) claimNodes(ctx context.Context, p *lifecycle.PlanCall[partitionModel], nodes []string) error {
 	subjects := make([]string, len(nodes))
 	for i, node := range nodes {
 		subjects[i] = layoutOfNode(node)
@@ -121,11 +121,11 @@ func (PartitionKind) claimNodes(ctx context.Context, p *lifecycle.PlanCall[parti
 	return p.Claim(ctx, "the gpu_partition of "+p.Model.target().Abridged(), subjects...)
 }
 
-func (k PartitionKind) Create(ctx context.Context, a *lifecycle.ApplyCall[partitionModel]) error {
+func (k partitionKind) Create(ctx context.Context, a *lifecycle.ApplyCall[partitionModel]) error {
 	return k.Update(ctx, a)
 }
 
-func (PartitionKind) Update(ctx context.Context, a *lifecycle.ApplyCall[partitionModel]) error {
+func (partitionKind) Update(ctx context.Context, a *lifecycle.ApplyCall[partitionModel]) error {
 	if a.Model.inEffect(a.Prior) {
 		return nil
 	}
@@ -135,7 +135,7 @@ func (PartitionKind) Update(ctx context.Context, a *lifecycle.ApplyCall[partitio
 	}))
 }
 
-func (PartitionKind) Read(ctx context.Context, r *lifecycle.StateCall[partitionModel]) error {
+func (partitionKind) Read(ctx context.Context, r *lifecycle.StateCall[partitionModel]) error {
 	m := r.Model
 	resource := "gpu_partition of " + m.target().Abridged()
 	status, err := r.Cluster.NodeConfig.Operator.ReadPartition(ctx, *partitionOf(ctx, r.Call, m))
@@ -176,6 +176,6 @@ func checkImportable(status nvidia.Status) error {
 	return nil
 }
 
-func (PartitionKind) Delete(ctx context.Context, d *lifecycle.StateCall[partitionModel]) error {
+func (partitionKind) Delete(ctx context.Context, d *lifecycle.StateCall[partitionModel]) error {
 	return inUse(unlessNoOperator(d.Cluster.NodeConfig.Operator.ApplyPartition(ctx, priorTarget(ctx, d.Call, d.Model), nil, func(nvidia.Outcome) {})))
 }

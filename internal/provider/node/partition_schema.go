@@ -51,7 +51,7 @@ type sharingModel struct {
 	Rename   types.Bool  `tfsdk:"rename"`
 }
 
-func (PartitionKind) Schema(ctx context.Context) schema.Schema {
+func (partitionKind) Schema(ctx context.Context) schema.Schema {
 	const inPlace = " A change is made in place, and is refused while the GPUs are in use."
 	sharing := func(description string, most int64) schema.SingleNestedAttribute {
 		return schema.SingleNestedAttribute{
@@ -121,7 +121,7 @@ func checkProfile(text string) error {
 	return err
 }
 
-func (PartitionKind) Validate(config tfvalue.Configuration) error {
+func (partitionKind) Validate(config tfvalue.Configuration) error {
 	errs := []error{
 		config.Conflict("Name the nodes or select them", "nodes", "node_selector"),
 		config.Conflict("The device plugin shares a node's GPUs in one way only", "time_slicing", "mps"),

@@ -1,3 +1,4 @@
+// Package node is the resources that change what nodes offer: gpu_allocation, gpu_partition, gpu_host_device and gpu_device_plugin.
 package node
 
 import (
@@ -12,8 +13,6 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/provider/tfdiag"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
-
-// What the resources that change the nodes' offer have in common.
 
 // nodeTimeout leaves room for a driver to be built, or for a node to reboot.
 const nodeTimeout = 20 * time.Minute

@@ -14,11 +14,11 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
-func (Kind) Create(ctx context.Context, a *lifecycle.ApplyCall[Model]) error {
+func (kind) Create(ctx context.Context, a *lifecycle.ApplyCall[Model]) error {
 	return applyPool(ctx, a, workload.PoolStep{After: a.Model.pool()})
 }
 
-func (Kind) Update(ctx context.Context, a *lifecycle.ApplyCall[Model]) error {
+func (kind) Update(ctx context.Context, a *lifecycle.ApplyCall[Model]) error {
 	step := workload.PoolStep{Before: new(storedPool(ctx, a.Call, a.Prior)), After: a.Model.pool()}
 	if len(workload.PoolChanges(*step.Before, step.After)) == 0 {
 		a.Model.GuestNodeSelector = a.Prior.GuestNodeSelector
@@ -69,7 +69,8 @@ func admitPool(ctx context.Context, c *lifecycle.Call, platform workload.PoolPla
 	if step.Before != nil && !slices.ContainsFunc(workload.PoolChanges(*step.Before, step.After), isNotOwner) {
 		return admission.Room{}, nil
 	}
-	if step.Plan, err = platform.PlanPool(ctx, step.Before, step.After); err != nil || !step.Grows() {
+	step.Plan, err = platform.PlanPool(ctx, step.Before, step.After)
+	if err != nil || !step.Grows() {
 		return admission.Room{}, err
 	}
 	var change capacity.Change
@@ -90,7 +91,8 @@ func awaitPool(ctx context.Context, c *lifecycle.Call, platform workload.PoolPla
 	err = hosts.Admission.Await(ctx, "the nodes of "+pool.String(), func(observe workload.Observer) error {
 		pool.Status, err = platform.WaitPool(ctx, pool, func(progress workload.Progress) (bool, error) {
 			if seen := workers.Survey(); seen.Unschedulable != "" && progress.Phase == workload.Working {
-				if progress.Detail = seen.Unschedulable + " (" + progress.Detail + ")"; isStuck(seen, least, rollout) {
+				progress.Detail = seen.Unschedulable + " (" + progress.Detail + ")"
+				if isStuck(seen, least, rollout) {
 					progress.Phase = workload.Unschedulable
 				}
 			}
@@ -128,7 +130,7 @@ func watchWorkers(ctx context.Context, c *lifecycle.Call, hosts *connection.Clus
 	return hosts.Launchers.WatchWorkers(ctx, workers)
 }
 
-func (Kind) Delete(ctx context.Context, d *lifecycle.StateCall[Model]) error {
+func (kind) Delete(ctx context.Context, d *lifecycle.StateCall[Model]) error {
 	platform, err := requirePoolPlatform(ctx, d.Session, d.Model)
 	if err != nil {
 		return err

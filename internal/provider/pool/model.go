@@ -15,6 +15,7 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
+// Model is a pool as Terraform holds it.
 type Model struct {
 	Name         types.String `tfsdk:"name"`
 	Namespace    types.String `tfsdk:"namespace"`
@@ -158,7 +159,8 @@ func (m *Model) refresh(platform string, live workload.Pool) {
 	m.Networks, m.NodeSelector, m.NodeLabels = live.Networks, live.NodeSelector, live.NodeLabels
 	m.Taints = refreshTaints(m.Taints, live.Taints)
 	m.DrainTimeout = refreshDuration(m.DrainTimeout, live.DrainTimeout)
-	if m.Rollout = nil; live.Rollout != (workload.Rollout{}) {
+	m.Rollout = nil
+	if live.Rollout != (workload.Rollout{}) {
 		m.Rollout = &rolloutModel{MaxSurge: types.StringValue(live.Rollout.MaxSurge.String()), MaxUnavailable: types.StringValue(live.Rollout.MaxUnavailable.String())}
 	}
 	switch platform {
@@ -209,7 +211,8 @@ func (m hyperShiftModel) refreshed(live workload.HyperShiftPool) *hyperShiftMode
 
 // refreshed leaves a false alone, as that does not ask for the add-on to be off.
 func (m cozystackPoolModel) refreshed(live workload.CozystackPool) *cozystackPoolModel {
-	if m.Roles = live.Roles; m.GPUOperator.ValueBool() || m.GPUOperator.IsNull() && live.GPUOperator {
+	m.Roles = live.Roles
+	if m.GPUOperator.ValueBool() || m.GPUOperator.IsNull() && live.GPUOperator {
 		m.GPUOperator = types.BoolValue(live.GPUOperator)
 	}
 	return &m
@@ -242,7 +245,8 @@ func (m clusterAPIModel) refreshed(live workload.ClusterAPIPool) *clusterAPIMode
 	}
 	m.FailureDomain, m.GuestGPUResource = tfschema.RefreshString(m.FailureDomain, live.FailureDomain), tfschema.StringOrNull(live.GuestGPUResource)
 	prior, machine := tfschema.ContentOf(m.OpenStack), live.OpenStack
-	if m.OpenStack = nil; machine.Flavor != "" {
+	m.OpenStack = nil
+	if machine.Flavor != "" {
 		m.OpenStack = &openStackModel{
 			Flavor: types.StringValue(machine.Flavor), Image: tfschema.RefreshString(prior.Image, machine.Image), SSHKey: tfschema.RefreshString(prior.SSHKey, machine.SSHKey),
 			Network: tfschema.RefreshString(prior.Network, machine.Network), Subnet: tfschema.RefreshString(prior.Subnet, machine.Subnet), SecurityGroups: machine.SecurityGroups,

@@ -38,7 +38,7 @@ type planner struct {
 	change capacity.Change
 }
 
-func (Kind) Plan(ctx context.Context, p *lifecycle.PlanCall[Model]) error {
+func (kind) Plan(ctx context.Context, p *lifecycle.PlanCall[Model]) error {
 	if p.Model == nil || len(p.ReplaceIfChanged(poolKeyAttributes...)) > 0 {
 		return planPoolEnd(ctx, p)
 	}
@@ -150,7 +150,8 @@ func (p *planner) checkWithPlatform(ctx context.Context, hosts *connection.Clust
 		p.postpone("some of its settings will not be known until apply")
 		return nil
 	}
-	if p.Model.GuestNodeSelector = plan.GuestSelector; len(p.UnknownAmong("cozystack.roles")) > 0 {
+	p.Model.GuestNodeSelector = plan.GuestSelector
+	if len(p.UnknownAmong("cozystack.roles")) > 0 {
 		p.KnownAfterApply("guest_node_selector")
 	}
 	if err := checkPolicy(p.PlanCall, after.PoolRef, plan.Replacing); err != nil {
@@ -244,7 +245,8 @@ func claimFor(ctx context.Context, c *lifecycle.Call, hosts *connection.Cluster,
 	if most == 0 {
 		// It claims nothing now, but new GPU names are still checked where its hosts are in sight.
 		newNames := step.Before == nil || !maps.Equal(step.Before.GPUs, step.After.GPUs)
-		if change.Action = capacity.Stop; newNames && outOfSight(c, hosts, step.Plan) == "" {
+		change.Action = capacity.Stop
+		if newNames && outOfSight(c, hosts, step.Plan) == "" {
 			change.Claim.Demand = capacity.Demand{GPUs: step.After.GPUs, Namespace: step.Plan.Node.Namespace, Passthrough: true}
 		}
 		return nil

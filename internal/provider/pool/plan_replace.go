@@ -41,7 +41,8 @@ func (p *planner) checkNewPool(ctx context.Context) error {
 	platform, err := poolPlatform(ctx, p.Session, p.Model.Platform.ValueString(), ref)
 	var found bool
 	if platform != nil {
-		if found, err = platform.ServesPools(ctx); found {
+		found, err = platform.ServesPools(ctx)
+		if found {
 			found, err = platform.HasCluster(ctx, workload.Ref{Namespace: ref.Namespace, Name: ref.Cluster})
 		}
 	}
@@ -55,7 +56,8 @@ func (p *planner) checkNewPool(ctx context.Context) error {
 		return nil
 	}
 	_, err = platform.ReadPool(ctx, ref, "")
-	if p.NameTaken = err == nil; workload.UnlessGone(err) != nil {
+	p.NameTaken = err == nil
+	if workload.UnlessGone(err) != nil {
 		return err
 	}
 	return p.checkCarriedOver(ctx, platform)

@@ -1,3 +1,4 @@
+// Package pool is the resource gpu_node_pool.
 package pool
 
 import (
@@ -21,10 +22,10 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
-// Kind is gpu_node_pool.
-type Kind struct{}
+type kind struct{}
 
-var _ lifecycle.Discoverable[Model] = Kind{}
+// Kind is gpu_node_pool.
+var Kind lifecycle.Discoverable[Model] = kind{}
 
 const privateKey = "pool"
 
@@ -50,7 +51,7 @@ func storedPool(ctx context.Context, c *lifecycle.Call, state *Model) workload.P
 	return pool
 }
 
-func (Kind) Describe() lifecycle.Description {
+func (kind) Describe() lifecycle.Description {
 	return lifecycle.Description{
 		Name: "node_pool", Timeout: poolTimeout,
 		Identity: []lifecycle.IdentityPart{
@@ -60,18 +61,18 @@ func (Kind) Describe() lifecycle.Description {
 	}
 }
 
-func (Kind) Identify(m *Model) []string { return poolIdentity(m.ref()) }
+func (kind) Identify(m *Model) []string { return poolIdentity(m.ref()) }
 
 func poolIdentity(ref workload.PoolRef) []string {
 	return []string{ref.Namespace, ref.Cluster, ref.Name}
 }
 
-func (Kind) ImportAs(identity []string, m *Model) error {
+func (kind) ImportAs(identity []string, m *Model) error {
 	m.Namespace, m.Cluster, m.Name = types.StringValue(identity[0]), types.StringValue(identity[1]), types.StringValue(identity[2])
 	return cmp.Or(tfschema.CheckName(identity[0]), tfschema.CheckObjectName(identity[1]), tfschema.CheckObjectName(identity[2]))
 }
 
-func (Kind) Validate(config tfvalue.Configuration) error {
+func (kind) Validate(config tfvalue.Configuration) error {
 	errs := []error{
 		config.Conflict("Write a fixed size or a range.", "replicas", "autoscaling"),
 		config.Conflict("The instance type sets the size.", "instance_type", "cpu"),
@@ -96,7 +97,8 @@ func (Kind) Validate(config tfvalue.Configuration) error {
 func poolPlatform(ctx context.Context, s *lifecycle.Session, name string, ref workload.PoolRef) (workload.PoolPlatform, error) {
 	var forbidden error
 	platform, err := connection.ChoosePlatform(ctx, s.Cluster.Platforms, name, func(platform workload.PoolPlatform, ctx context.Context) (found bool, err error) {
-		if found, err = platform.ServesPools(ctx); found {
+		found, err = platform.ServesPools(ctx)
+		if found {
 			found, err = platform.HasCluster(ctx, workload.Ref{Namespace: ref.Namespace, Name: ref.Cluster})
 		}
 		// One management cluster can serve several platforms, and a role seldom grants them all.
@@ -120,7 +122,7 @@ func requirePoolPlatform(ctx context.Context, s *lifecycle.Session, m *Model) (w
 	return platform, err
 }
 
-func (Kind) Read(ctx context.Context, r *lifecycle.StateCall[Model]) error {
+func (kind) Read(ctx context.Context, r *lifecycle.StateCall[Model]) error {
 	platform, err := requirePoolPlatform(ctx, r.Session, r.Model)
 	if err != nil {
 		return err
@@ -134,7 +136,7 @@ func (Kind) Read(ctx context.Context, r *lifecycle.StateCall[Model]) error {
 	return nil
 }
 
-func (Kind) List(ctx context.Context, s *lifecycle.Session, namespace string) (identities [][]string, err error) {
+func (kind) List(ctx context.Context, s *lifecycle.Session, namespace string) (identities [][]string, err error) {
 	var forbidden error
 	listed := false
 	for _, platform := range connection.PlatformsOf[workload.PoolPlatform](s.Cluster.Platforms) {
@@ -161,7 +163,7 @@ func (Kind) List(ctx context.Context, s *lifecycle.Session, namespace string) (i
 	return identities, nil
 }
 
-func (Kind) IdentifyManifest(object metav1.PartialObjectMetadata, manifest []byte) ([]string, error) {
+func (kind) IdentifyManifest(object metav1.PartialObjectMetadata, manifest []byte) ([]string, error) {
 	var body struct {
 		Spec struct {
 			ClusterName string `json:"clusterName"`

@@ -32,7 +32,7 @@ const (
 	keepsNodes          = " A change replaces no node."
 )
 
-func (Kind) Schema(ctx context.Context) schema.Schema {
+func (kind) Schema(ctx context.Context) schema.Schema {
 	return schema.Schema{
 		MarkdownDescription: "A pool of GPU worker nodes for a guest cluster on HyperShift, Cozystack or Cluster API. The provider connects to the management cluster. " +
 			"Plan refuses a pool that the hosts cannot run, and a rollout that would never finish. " +

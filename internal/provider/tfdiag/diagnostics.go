@@ -1,3 +1,4 @@
+// Package tfdiag turns errors into Terraform's diagnostics.
 package tfdiag
 
 import (
@@ -37,6 +38,7 @@ func ReportWithAdvice(diags *diag.Diagnostics, summary string, config tftypes.Va
 	}
 }
 
+// WithDetail returns the diagnostic with another detail.
 func WithDetail(diagnostic diag.Diagnostic, detail string) diag.Diagnostic {
 	var changed diag.Diagnostic = diag.NewWarningDiagnostic(diagnostic.Summary(), detail)
 	if diagnostic.Severity() == diag.SeverityError {

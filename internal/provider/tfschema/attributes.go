@@ -1,3 +1,4 @@
+// Package tfschema holds the attributes, validators and conversions that several resources have.
 package tfschema
 
 import (
@@ -20,14 +21,13 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
-// Attributes that several resources have, and their conversions.
-
 // Limits past which a value is a mistake.
 const (
 	MaxGPUs = 1024
 	MaxCPUs = 1024
 )
 
+// CapacityModes are the values of capacity_check.
 var CapacityModes = []string{string(capacity.ModeRequire), string(capacity.ModeError), string(capacity.ModeWarn), string(capacity.ModeOff)}
 
 // LiveString is a string that keeps its live value while it is unset.
@@ -35,14 +35,17 @@ func LiveString(description string, validators ...validator.String) schema.Strin
 	return schema.StringAttribute{Optional: true, Computed: true, MarkdownDescription: description, Validators: validators}
 }
 
+// LiveBool is LiveString for a bool.
 func LiveBool(description string) schema.BoolAttribute {
 	return schema.BoolAttribute{Optional: true, Computed: true, MarkdownDescription: description}
 }
 
+// LiveObject is LiveString for an object.
 func LiveObject(description string, attributes map[string]schema.Attribute) schema.SingleNestedAttribute {
 	return schema.SingleNestedAttribute{Optional: true, Computed: true, MarkdownDescription: description, Attributes: attributes}
 }
 
+// LiveList is LiveString for a list of strings.
 func LiveList(description string, check CheckString) schema.ListAttribute {
 	return schema.ListAttribute{
 		Optional: true, Computed: true, ElementType: types.StringType, MarkdownDescription: description,
@@ -50,10 +53,12 @@ func LiveList(description string, check CheckString) schema.ListAttribute {
 	}
 }
 
+// RequiredString is a string that must be set, and pass the check.
 func RequiredString(description string, check CheckString) schema.StringAttribute {
 	return schema.StringAttribute{Required: true, MarkdownDescription: description, Validators: ValidatedBy(check)}
 }
 
+// ComputedString is a string that only the provider sets.
 func ComputedString(description string) schema.StringAttribute {
 	return schema.StringAttribute{Computed: true, MarkdownDescription: description}
 }
@@ -66,10 +71,12 @@ func ChoiceAttribute(description string, values ...string) schema.StringAttribut
 	}
 }
 
+// FlagAttribute is a bool with a default.
 func FlagAttribute(description string, fallback bool) schema.BoolAttribute {
 	return schema.BoolAttribute{Optional: true, Computed: true, Default: booldefault.StaticBool(fallback), MarkdownDescription: description}
 }
 
+// CapacityCheckAttribute is a resource's capacity_check.
 func CapacityCheckAttribute() schema.StringAttribute {
 	return schema.StringAttribute{
 		Optional: true, Validators: []validator.String{OneOf(CapacityModes...)},
@@ -77,6 +84,7 @@ func CapacityCheckAttribute() schema.StringAttribute {
 	}
 }
 
+// OwnerAttribute is a resource's owner.
 func OwnerAttribute() schema.StringAttribute {
 	return ComputedString("The provider's `owner`, as labelled on the object. Where it differs, as after an import, only metadata is updated.")
 }
@@ -99,6 +107,7 @@ func LabelsAttribute(description string, computed bool) schema.MapAttribute {
 	}
 }
 
+// CheckLabelKey accepts a label's key that is not one of the provider's own.
 func CheckLabelKey(key string) error {
 	if problems := validation.IsQualifiedName(key); len(problems) > 0 {
 		return fmt.Errorf("%.80q is not a valid key: %s", key, problems[0])
@@ -109,6 +118,7 @@ func CheckLabelKey(key string) error {
 	return nil
 }
 
+// CheckLabelValue accepts a label's value.
 func CheckLabelValue(value string) error {
 	if problems := validation.IsValidLabelValue(value); len(problems) > 0 {
 		return fmt.Errorf("%.80q is not a valid label value: %s", value, problems[0])
@@ -116,6 +126,7 @@ func CheckLabelValue(value string) error {
 	return nil
 }
 
+// TimeoutsAttribute is a resource's timeouts.
 func TimeoutsAttribute(ctx context.Context, fallback time.Duration) schema.Attribute {
 	describe := func(verb string) string {
 		return fmt.Sprintf("How long to %s, such as `90s` or `2h`. Defaults to `%.0fm`.", verb, fallback.Minutes())

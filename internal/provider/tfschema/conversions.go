@@ -25,6 +25,7 @@ func QuantityOf(text types.String) resource.Quantity {
 	return quantity
 }
 
+// StringOrNull gives null for "".
 func StringOrNull(text string) types.String {
 	if text == "" {
 		return types.StringNull()
@@ -32,6 +33,7 @@ func StringOrNull(text string) types.String {
 	return types.StringValue(text)
 }
 
+// Int64OrNull gives null for 0.
 func Int64OrNull(number int64) types.Int64 {
 	if number == 0 {
 		return types.Int64Null()
@@ -47,6 +49,7 @@ func RefreshString(prior types.String, live string) types.String {
 	return StringOrNull(live)
 }
 
+// RefreshBool is RefreshString for a bool, where null means false.
 func RefreshBool(prior types.Bool, live bool) types.Bool {
 	if prior.ValueBool() == live {
 		return prior
@@ -54,6 +57,7 @@ func RefreshBool(prior types.Bool, live bool) types.Bool {
 	return types.BoolValue(live)
 }
 
+// RefreshQuantity is RefreshString for a size.
 func RefreshQuantity(prior types.String, live resource.Quantity) types.String {
 	switch {
 	case live.Cmp(QuantityOf(prior)) == 0:
@@ -65,6 +69,7 @@ func RefreshQuantity(prior types.String, live resource.Quantity) types.String {
 	}
 }
 
+// RefreshGPUs is RefreshString for GPUs, where a count of 0 means none.
 func RefreshGPUs(prior map[string]int64, live capacity.Resources) map[string]int64 {
 	if maps.Equal(GPUsOf(prior), live) {
 		return prior

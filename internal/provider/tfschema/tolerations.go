@@ -15,6 +15,7 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
+// TolerationModel is one item of tolerations.
 type TolerationModel struct {
 	Key      types.String `tfsdk:"key"`
 	Operator types.String `tfsdk:"operator"`
@@ -23,6 +24,7 @@ type TolerationModel struct {
 	Seconds  types.Int64  `tfsdk:"toleration_seconds"`
 }
 
+// TolerationsAttribute is a list of TolerationModel.
 func TolerationsAttribute(description string, computed bool) schema.ListNestedAttribute {
 	text := func(description string, validators ...validator.String) schema.StringAttribute {
 		return schema.StringAttribute{Optional: true, MarkdownDescription: description, Validators: validators}
@@ -65,6 +67,7 @@ func CheckTolerations(c tfvalue.Configuration, tolerations []corev1.Toleration) 
 	return errors.Join(errs...)
 }
 
+// TolerationsOf converts the attribute for Kubernetes.
 func TolerationsOf(models []TolerationModel) (tolerations []corev1.Toleration) {
 	for _, m := range models {
 		tolerations = append(tolerations, corev1.Toleration{
@@ -75,6 +78,7 @@ func TolerationsOf(models []TolerationModel) (tolerations []corev1.Toleration) {
 	return tolerations
 }
 
+// TolerationModels is the reverse of TolerationsOf.
 func TolerationModels(tolerations []corev1.Toleration) (models []TolerationModel) {
 	for _, t := range tolerations {
 		models = append(models, TolerationModel{

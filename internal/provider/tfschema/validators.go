@@ -25,9 +25,13 @@ import (
 // CheckString is a validator made of a function whose error says what to write.
 type CheckString func(string) error
 
-func (CheckString) Description(context.Context) string         { return "" }
+// Description is empty, as each attribute describes its own rules.
+func (CheckString) Description(context.Context) string { return "" }
+
+// MarkdownDescription is as empty as Description.
 func (CheckString) MarkdownDescription(context.Context) string { return "" }
 
+// ValidateString leaves null and unknown values alone.
 func (check CheckString) ValidateString(_ context.Context, req validator.StringRequest, resp *validator.StringResponse) {
 	if req.ConfigValue.IsNull() || req.ConfigValue.IsUnknown() {
 		return
@@ -52,10 +56,13 @@ func (gpuCount) ValidateNumber(_ context.Context, req validator.NumberRequest, r
 	resp.Diagnostics.AddAttributeError(req.Path, "Invalid value for "+req.Path.String(), detail)
 }
 
+// ValidatedBy is the list of one validator.
 func ValidatedBy(check CheckString) []validator.String { return []validator.String{check} }
 
+// OneOf accepts only the given values.
 func OneOf(values ...string) validator.String { return stringvalidator.OneOf(values...) }
 
+// Between accepts the numbers from least to most.
 func Between(least, most int64) []validator.Int64 {
 	return []validator.Int64{int64validator.Between(least, most)}
 }

@@ -78,6 +78,7 @@ func (c Configuration) Oversized() error {
 	return errors.Join(errs...)
 }
 
+// TextBytes adds up the lengths of all strings and keys in a value.
 func TextBytes(value tftypes.Value) int {
 	var text string
 	if value.IsKnown() && value.Type().Is(tftypes.String) {

@@ -28,6 +28,7 @@ func DecodeModel[M any](ctx context.Context, like tfsdk.State, value tftypes.Val
 	return model
 }
 
+// EncodeModel is the reverse of DecodeModel.
 func EncodeModel[M any](ctx context.Context, like tfsdk.State, model *M, diags *diag.Diagnostics) tftypes.Value {
 	value, err := encodeValue(ctx, like.Schema.Type().TerraformType(ctx), reflect.ValueOf(model))
 	if err != nil {

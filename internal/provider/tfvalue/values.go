@@ -1,3 +1,4 @@
+// Package tfvalue reads Terraform's values, and converts them to and from plain Go models.
 package tfvalue
 
 import (
@@ -51,7 +52,8 @@ func MapChildren(value tftypes.Value, change func(key string, child tftypes.Valu
 	default:
 		named := make(map[string]tftypes.Value, len(old))
 		for key, child := range old {
-			if child = change(key, child); child.Type() != nil {
+			child = change(key, child)
+			if child.Type() != nil {
 				named[key] = child
 			}
 		}
@@ -90,6 +92,7 @@ func WithValueAt(value tftypes.Value, attribute string, replacement tftypes.Valu
 	})
 }
 
+// NullOf returns the null of a value's type.
 func NullOf(value tftypes.Value) tftypes.Value { return tftypes.NewValue(value.Type(), nil) }
 
 // KnownPart makes a value fit a plain Go model: unknown attributes become null,
@@ -103,7 +106,8 @@ func KnownPart(value tftypes.Value) tftypes.Value {
 	}
 	_, isObject := value.Type().(tftypes.Object)
 	return MapChildren(value, func(_ string, child tftypes.Value) tftypes.Value {
-		if child = KnownPart(child); child.IsNull() && !isObject {
+		child = KnownPart(child)
+		if child.IsNull() && !isObject {
 			return tftypes.Value{}
 		}
 		return child
@@ -195,6 +199,7 @@ func KeepEquivalent(prior, live tftypes.Value) tftypes.Value {
 	return MapChildren(live, func(key string, child tftypes.Value) tftypes.Value { return KeepEquivalent(priors[key], child) })
 }
 
+// Equivalent reports whether two known values differ at most in null against empty.
 func Equivalent(a, b tftypes.Value) bool {
 	if !a.IsKnown() || !b.IsKnown() {
 		return false

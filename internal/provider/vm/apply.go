@@ -27,7 +27,7 @@ func driverFor(a *lifecycle.ApplyCall[Model], platform workload.VMPlatform) driv
 	return driver{Call: a.Call, platform: platform, placement: a.Model.Placement.ValueString(), wait: a.Model.Wait.ValueBool()}
 }
 
-func (Kind) Create(ctx context.Context, a *lifecycle.ApplyCall[Model]) error {
+func (kind) Create(ctx context.Context, a *lifecycle.ApplyCall[Model]) error {
 	platform, err := vmPlatform(ctx, a.Cluster, a.Model.Platform.ValueString())
 	if err != nil {
 		return err
@@ -58,21 +58,22 @@ func (Kind) Create(ctx context.Context, a *lifecycle.ApplyCall[Model]) error {
 	return d.refreshAfter(ctx, a.Model, err, vm.Status)
 }
 
-func (Kind) Update(ctx context.Context, a *lifecycle.ApplyCall[Model]) error {
+func (kind) Update(ctx context.Context, a *lifecycle.ApplyCall[Model]) error {
 	platform, live, err := readVM(ctx, a.Cluster, a.Prior)
 	if err != nil {
 		return err
 	}
 	d := driverFor(a, platform)
-	var notes privateState
-	a.LoadPrivate(ctx, privateKey, &notes)
-	change := newVMChange(a.Prior, a.Model, a.Configuration, notes)
+	var private privateState
+	a.LoadPrivate(ctx, privateKey, &private)
+	change := newVMChange(a.Prior, a.Model, a.Configuration, private)
 	change.Before.Status, change.After.Status = live.Status, live.Status
 	// Someone may have stopped or started it since the plan. Only a planned change of power overrules them.
-	if change.Before.Running = live.Running; !change.Changes.Has("running") {
+	change.Before.Running = live.Running
+	if !change.Changes.Has("running") {
 		change.After.Running = live.Running
 	}
-	if (live.CloudInit.WriteOnly || notes.WriteOnly) && a.Written("cloud_init") {
+	if (live.CloudInit.WriteOnly || private.WriteOnly) && a.Written("cloud_init") {
 		change.Before.CloudInit = live.CloudInit
 	}
 	power, err := change.Power(live.Status)
@@ -83,7 +84,7 @@ func (Kind) Update(ctx context.Context, a *lifecycle.ApplyCall[Model]) error {
 	if change.Before, err = sparingUsed(ctx, a.Call, a.Prior, change, live.Volumes); err != nil {
 		return err
 	}
-	err = d.change(ctx, &change, power, func() { markStored(ctx, a, notes) })
+	err = d.change(ctx, &change, power, func() { markStored(ctx, a, private) })
 	if !a.Stored {
 		return err
 	}
@@ -125,7 +126,8 @@ func (d driver) change(ctx context.Context, change *workload.VMChange, power wor
 	if !d.wait || found.Deferred || (settled && !change.Changes.Has("external")) {
 		return nil
 	}
-	if err = d.awaitPower(ctx, &change.After, ending, released); err == nil && power == workload.PowerStop {
+	err = d.awaitPower(ctx, &change.After, ending, released)
+	if err == nil && power == workload.PowerStop {
 		d.Cluster.Admission.Placer.Release(id, oldNode)
 	}
 	return err
@@ -180,7 +182,8 @@ func (d driver) awaitPower(ctx context.Context, vm *workload.VM, ending string, 
 	var last workload.Phase
 	err := d.Cluster.Admission.Await(ctx, goal, func(observe workload.Observer) (err error) {
 		vm.Status, err = d.platform.WaitVM(ctx, *vm, ending, func(progress workload.Progress) (bool, error) {
-			if last = progress.Phase; last != workload.Working && released != nil {
+			last = progress.Phase
+			if last != workload.Working && released != nil {
 				released()
 			}
 			return observe(progress)
@@ -206,7 +209,7 @@ func (d driver) refreshAfter(ctx context.Context, m *Model, waitErr error, last 
 	return nil
 }
 
-// markStored also renews the notes, for a configuration that is now in force.
+// markStored also renews the private, for a configuration that is now in force.
 func markStored(ctx context.Context, a *lifecycle.ApplyCall[Model], before privateState) {
 	a.MarkStored()
 	a.StorePrivate(ctx, privateKey, privateState{WriteOnly: a.Written("cloud_init_wo") || (before.WriteOnly && !a.Written("cloud_init"))})

@@ -8,7 +8,7 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
-func newVMChange(prior, planned *Model, config tfvalue.Configuration, notes privateState) workload.VMChange {
+func newVMChange(prior, planned *Model, config tfvalue.Configuration, private privateState) workload.VMChange {
 	c := workload.VMChange{Before: prior.vm(), After: planned.vm(), Policy: planned.UpdatePolicy.ValueString()}
 	if c.After.CloudInit.WriteOnly && !planned.CloudInitVersion.Equal(prior.CloudInitVersion) {
 		// To a platform, no data would mean that it keeps what it has.
@@ -23,7 +23,7 @@ func newVMChange(prior, planned *Model, config tfvalue.Configuration, notes priv
 	}
 	c.Changes = workload.VMChanges(c.Before, c.After)
 	// The first plan after an import brings every trigger with it, and is no reason to restart.
-	adopted := prior.RestartTrigger.IsNull() && notes.Imported
+	adopted := prior.RestartTrigger.IsNull() && private.Imported
 	c.Triggered = !planned.RestartTrigger.IsNull() && !planned.RestartTrigger.Equal(prior.RestartTrigger) && !adopted
 	return c
 }

@@ -25,7 +25,7 @@ type unconfirmedVM struct {
 	queued bool
 }
 
-func (Kind) Delete(ctx context.Context, d *lifecycle.StateCall[Model]) error {
+func (kind) Delete(ctx context.Context, d *lifecycle.StateCall[Model]) error {
 	if d.Model.DeletionProtection.ValueBool() {
 		return protectedError(d.Model)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
+// Model is a VM as Terraform holds it.
 type Model struct {
 	Name      types.String `tfsdk:"name"`
 	Namespace types.String `tfsdk:"namespace"`
@@ -103,7 +104,8 @@ func userDataOf(text string) string {
 func sshKeysOf(entries []string) (keys []string) {
 	for _, entry := range entries {
 		for line := range strings.Lines(strings.TrimPrefix(entry, workload.ByteOrderMark)) {
-			if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
+			line = strings.TrimSpace(line)
+			if line != "" && !strings.HasPrefix(line, "#") {
 				keys = append(keys, line)
 			}
 		}

@@ -34,7 +34,7 @@ type planner struct {
 	*lifecycle.PlanCall[Model]
 }
 
-func (Kind) Plan(ctx context.Context, call *lifecycle.PlanCall[Model]) error {
+func (kind) Plan(ctx context.Context, call *lifecycle.PlanCall[Model]) error {
 	p := planner{call}
 	if p.Model == nil {
 		return p.planDestroy(ctx)
@@ -131,10 +131,10 @@ func (p planner) clearAlternatives() {
 }
 
 func (p planner) planUpdate(ctx context.Context) error {
-	var notes privateState
-	p.LoadPrivate(ctx, privateKey, &notes)
+	var private privateState
+	p.LoadPrivate(ctx, privateKey, &private)
 	mayRestart := p.Model.UpdatePolicy.ValueString() == workload.PolicyRestart || len(p.UnknownAmong("update_policy")) > 0
-	restartDue := notes.Stranded || (notes.RestartPending && mayRestart)
+	restartDue := private.Stranded || (private.RestartPending && mayRestart)
 	stored := p.Prior.vm()
 	change := capacity.Change{ID: stored.ID(), Prior: stored.ID(), Action: capacity.Keep}
 	if !p.Changed() && p.Model.Owner.Equal(p.Prior.Owner) && !restartDue {
@@ -143,7 +143,7 @@ func (p planner) planUpdate(ctx context.Context) error {
 	p.planDefaults(ctx)
 
 	p.clearAlternatives()
-	update := newVMChange(p.Prior, p.Model, p.Configuration, notes)
+	update := newVMChange(p.Prior, p.Model, p.Configuration, private)
 	if err := errors.Join(workload.CheckDiskChanges(update.Before, update.After), p.checkBootDiskChange(update)); err != nil {
 		return err
 	}
@@ -218,7 +218,8 @@ func (p planner) action(ctx context.Context, update workload.VMChange) (capacity
 		}
 	}
 	power, err := update.Power(status)
-	if err = cmp.Or(err, update.CheckDeletedDisks(status, power)); err != nil {
+	err = cmp.Or(err, update.CheckDeletedDisks(status, power))
+	if err != nil {
 		return 0, err
 	}
 	p.warnOfRestart(update, power, status)

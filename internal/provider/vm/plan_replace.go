@@ -35,10 +35,10 @@ func (p planner) replacement() []string {
 
 // planReplace plans the end of the old VM. The lifecycle goes on to plan the new one.
 func (p planner) planReplace(ctx context.Context, causes []string) error {
-	var notes privateState
-	p.LoadPrivate(ctx, privateKey, &notes)
+	var private privateState
+	p.LoadPrivate(ctx, privateKey, &private)
 	// An import that changes nothing is never applied, and shows only in the lines that its plan has noted.
-	if notes.Imported && len(p.Stored.Lines.Attributes) == 0 {
+	if private.Imported && len(p.Stored.Lines.Attributes) == 0 {
 		return workload.Refuse("Import would replace the VM", fmt.Sprintf(
 			"%s has just been imported, and its %s is not what the configuration says. Applying that would destroy it. "+
 				"Remove that line, or write the value that the VM has, and apply the import first. "+

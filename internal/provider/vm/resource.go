@@ -1,3 +1,5 @@
+// Package vm is the resource gpu_virtual_machine, and the action that restarts one. Package workload has the
+// rules for restarting a VM and for the fate of its disks, and each platform carries them out.
 package vm
 
 import (
@@ -21,10 +23,10 @@ import (
 // vmTimeout allows for the import of a large image.
 const vmTimeout = 30 * time.Minute
 
-// Kind is gpu_virtual_machine.
-type Kind struct{}
+type kind struct{}
 
-var _ lifecycle.Discoverable[Model] = Kind{}
+// Kind is gpu_virtual_machine.
+var Kind lifecycle.Discoverable[Model] = kind{}
 
 const privateKey = "vm"
 
@@ -42,22 +44,22 @@ type privateState struct {
 // vmKeptWhenDeleted are the attributes whose undoing would cost a disk or change the VM's power.
 var vmKeptWhenDeleted = append([]string{"running", "platform", "boot_disk.size", "boot_disk.storage_class"}, bootSources...)
 
-func (Kind) Describe() lifecycle.Description {
+func (kind) Describe() lifecycle.Description {
 	return lifecycle.Description{
 		Name: "virtual_machine", Identity: lifecycle.NamespacedIdentity, Timeout: vmTimeout,
 		KeptWhenDeleted: vmKeptWhenDeleted, Secrets: []string{"boot_disk.image", "cloud_init", "cloud_init_wo"},
 	}
 }
 
-func (Kind) Identify(m *Model) []string {
+func (kind) Identify(m *Model) []string {
 	return []string{m.Namespace.ValueString(), m.Name.ValueString()}
 }
 
-func (Kind) ImportAs(identity []string, m *Model) error {
+func (kind) ImportAs(identity []string, m *Model) error {
 	return lifecycle.ImportNamespaced(identity, &m.Namespace, &m.Name)
 }
 
-func (Kind) IdentifyManifest(object metav1.PartialObjectMetadata, _ []byte) ([]string, error) {
+func (kind) IdentifyManifest(object metav1.PartialObjectMetadata, _ []byte) ([]string, error) {
 	if object.Kind != "VirtualMachine" && object.Kind != "VMInstance" {
 		return nil, fmt.Errorf("the source manages a %s, which is not a VM", object.Kind)
 	}
@@ -109,24 +111,24 @@ func readVM(ctx context.Context, c *connection.Cluster, m *Model) (workload.VMPl
 	return platform, vm, err
 }
 
-func (Kind) Read(ctx context.Context, r *lifecycle.StateCall[Model]) error {
+func (kind) Read(ctx context.Context, r *lifecycle.StateCall[Model]) error {
 	platform, live, err := readVM(ctx, r.Cluster, r.Model)
 	if err != nil {
 		return lifecycle.CheckLeftovers(ctx, platform, r.Model.vm(), err)
 	}
 	r.Model.Platform = types.StringValue(platform.Name())
-	var notes privateState
-	if r.LoadPrivate(ctx, privateKey, &notes); notes.WriteOnly {
+	var private privateState
+	r.LoadPrivate(ctx, privateKey, &private)
+	if private.WriteOnly {
 		live.CloudInit.UserData = ""
 	}
 	r.Model.refresh(live, platform, r.Session)
 	warnOfTrouble(r.Call, live)
 
-	if r.Importing || notes.RestartPending != live.Status.RestartPending || notes.Stranded != live.Status.Stranded {
-		// The notes of version 0.1.0 hold its lines too, which must outlast this write.
-		r.StorePrivate(ctx, lifecycle.WrittenLinesKey, r.LoadLines(ctx))
-		notes.RestartPending, notes.Stranded, notes.Imported = live.Status.RestartPending, live.Status.Stranded, notes.Imported || r.Importing
-		r.StorePrivate(ctx, privateKey, notes)
+	if r.Importing || private.RestartPending != live.Status.RestartPending || private.Stranded != live.Status.Stranded {
+		r.UpgradeLines(ctx)
+		private.RestartPending, private.Stranded, private.Imported = live.Status.RestartPending, live.Status.Stranded, private.Imported || r.Importing
+		r.StorePrivate(ctx, privateKey, private)
 	}
 	return nil
 }
@@ -142,7 +144,7 @@ func warnOfTrouble(c *lifecycle.Call, live workload.VM) {
 	}
 }
 
-func (Kind) List(ctx context.Context, s *lifecycle.Session, namespace string) (identities [][]string, err error) {
+func (kind) List(ctx context.Context, s *lifecycle.Session, namespace string) (identities [][]string, err error) {
 	platforms, err := servedVMPlatforms(ctx, s.Cluster)
 	if err != nil {
 		return nil, err

@@ -24,6 +24,7 @@ type restartAction struct {
 	lifecycle.WithSession
 }
 
+// NewRestartAction returns gpu_restart_virtual_machine.
 func NewRestartAction() action.Action { return &restartAction{} }
 
 func (*restartAction) Metadata(_ context.Context, _ action.MetadataRequest, resp *action.MetadataResponse) {

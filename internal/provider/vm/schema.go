@@ -26,7 +26,7 @@ const (
 	providerOnly = " A change touches nothing in the cluster."
 )
 
-func (Kind) Schema(ctx context.Context) schema.Schema {
+func (kind) Schema(ctx context.Context) schema.Schema {
 	return schema.Schema{
 		MarkdownDescription: "A virtual machine with GPUs. Plan refuses it if the nodes cannot run it.\n\n" +
 			"An optional attribute that was never set takes the platform's best value at create, and keeps the live value afterwards. " +

@@ -16,7 +16,7 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
-func (Kind) Validate(config tfvalue.Configuration) error {
+func (kind) Validate(config tfvalue.Configuration) error {
 	const oneSize = "Keep instance_type, or keep cpu and memory."
 	errs := []error{
 		config.Conflict(oneSize, "instance_type", "cpu"),
