@@ -5,13 +5,15 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 // BenchmarkLedger judges 2,000 claims on 5,000 nodes, from the snapshot to the last verdict.
 func BenchmarkLedger(b *testing.B) {
 	const claims, nodes = 2000, 5000
 	rng := rand.New(rand.NewPCG(1, 0))
-	draw := func(sizes ...int64) []Change {
+	draw := func(sizes ...int64) []model.Change {
 		drawn := make([]int64, claims)
 		for i := range drawn {
 			drawn[i] = sizes[rng.IntN(len(sizes))]
@@ -23,11 +25,12 @@ func BenchmarkLedger(b *testing.B) {
 		c := newCluster(slices.Repeat([]int64{8}, nodes)...)
 		for i := range c.Nodes {
 			d := demand(8)
-			if d.Requests["memory"] = rng.Int64N(500 * gi); i < len(free) {
+			d.Requests["memory"] = rng.Int64N(500 * gi)
+			if i < len(free) {
 				d.GPUs[h100] -= free[i]
 			}
-			c.Nodes[i].Used = d.need()
-			c.Holders = append(c.Holders, Holder{ID: vm(fmt.Sprint("x", i)), Node: c.Nodes[i].Name, Demand: d})
+			c.Nodes[i].Used = d.Need()
+			c.Holders = append(c.Holders, model.Holder{ID: vm(fmt.Sprint("x", i)), Node: c.Nodes[i].Name, Demand: d})
 		}
 		return c
 	}
@@ -48,14 +51,14 @@ func BenchmarkLedger(b *testing.B) {
 	for _, c := range []struct {
 		name    string
 		cluster cluster
-		changes []Change
-		want    Outcome
+		changes []model.Change
+		want    model.Outcome
 	}{
-		{"sizes 1 2 4 8", empty, draw(1, 2, 4, 8), Fits},
-		{"sizes 1 to 8", empty, draw(1, 2, 3, 4, 5, 6, 7, 8), Fits},
-		{"no two alike", empty, unique, Fits},
-		{"every free GPU", usedDownTo(free), creates(sizes...), Fits},
-		{"one too many", usedDownTo(free), creates(append(sizes, 2)...), DoesNotFit},
+		{"sizes 1 2 4 8", empty, draw(1, 2, 4, 8), model.Fits},
+		{"sizes 1 to 8", empty, draw(1, 2, 3, 4, 5, 6, 7, 8), model.Fits},
+		{"no two alike", empty, unique, model.Fits},
+		{"every free GPU", usedDownTo(free), creates(sizes...), model.Fits},
+		{"one too many", usedDownTo(free), creates(append(sizes, 2)...), model.DoesNotFit},
 	} {
 		for i := range c.changes {
 			c.changes[i].Claim.Demand.MemorySlack = gi

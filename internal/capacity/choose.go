@@ -1,39 +1,55 @@
 package capacity
 
 import (
-	"fmt"
+	"math"
+	"math/bits"
 	"slices"
-	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/binpack"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
+)
+
+const (
+	// sampledAbove is the number of feasible nodes beyond which the scheduler scores only some.
+	sampledAbove  = 100
+	shortlistSize = 64
 )
 
 // choose picks a VM's node from those that are vacant, of which there must be
 // one. It also reports whether that leaves room for the claims still to come.
-func (p *Placer) choose(s *scenario, id ID, shape *shape, vacant func(int) bool, b *budget) (node int, harmless bool) {
-	if home, ok := p.home(s.world, id, *s.prints[id].start); ok && vacant(home) && s.fitsOn(id, home, b) {
-		return home, true
+func (p *Placer) choose(
+	s *scenario, id model.ID, shape *shape, vacant func(int) bool, b *binpack.Budget,
+) (node int, leavesRoom bool) {
+	former, ok := p.formerNode(s.world, id, *s.footprints[id].start)
+	if ok && vacant(former) && s.fitsOn(id, former, b) {
+		return former, true
 	}
-	if node, ok := p.intent[id]; ok && vacant(node) {
-		return p.hedge(s, id, node, vacant, b), true
+	if node, ok := p.plannedNodes[id]; ok && vacant(node) {
+		return p.suitAllMemos(s, id, node, vacant, b), true
 	}
-	p.intent = nil
+	p.plannedNodes = nil
 
 	candidates := shape.nodesWhere(vacant)
-	beside := func(prints map[ID]footprint) (node int, fits bool) {
-		s.with(prints, func() {
-			b.lend(b.left/2, func(b *budget) { node, fits = p.arrange(s, id, shape, candidates, b) })
+	beside := func(footprints map[model.ID]footprint) (node int, fits bool) {
+		s.with(footprints, func() {
+			b.Lend(b.Left/2, func(b *binpack.Budget) { node, fits = p.arrange(s, id, shape, candidates, b) })
 		})
 		return node, fits
 	}
 	coming := p.coming(s, p.expected)
-	if node, _ = beside(coming); node >= 0 {
-		return p.hedge(s, id, node, vacant, b), true
+	node, _ = beside(coming)
+	if node >= 0 {
+		return p.suitAllMemos(s, id, node, vacant, b), true
 	}
 	// Room that is yet to be freed comes second, as nothing says when it will be.
 	node, fitsFinally := beside(overlaid(p.releases(s, id, p.releasing), coming))
 	if node >= 0 {
 		return node, true
 	}
-	if node, _ = beside(nil); node < 0 {
+	node, _ = beside(nil)
+	if node < 0 {
 		node = s.room.best(pod{shape: shape}, candidates, !p.oddSizes)
 	}
 	return node, !fitsFinally
@@ -43,10 +59,10 @@ func (s *shape) nodesWhere(test func(node int) bool) []int {
 	return slices.DeleteFunc(slices.Clone(s.nodes), func(node int) bool { return !test(node) })
 }
 
-// home is the node that a VM returns to when it is restarted unchanged or replaced.
-func (p *Placer) home(w *world, id ID, c Claim) (int, bool) {
+// formerNode is the node that a VM returns to when it is restarted unchanged or replaced.
+func (p *Placer) formerNode(w *world, id model.ID, c model.Claim) (int, bool) {
 	name := p.vacated[id]
-	if h := w.home(id, c.Demand); h != nil && name == "" {
+	if h := w.podInPlace(id, c.Demand); h != nil && name == "" {
 		name = h.Node
 	}
 	node, ok := w.nodeIndex[name]
@@ -54,41 +70,44 @@ func (p *Placer) home(w *world, id ID, c Claim) (int, bool) {
 }
 
 // fitsOn reports whether the rest still fits with a VM on this node.
-func (s *scenario) fitsOn(id ID, node int, b *budget) (fits bool) {
-	s.with(map[ID]footprint{id: s.pinned(id, node, s.prints[id].start.Demand)}, func() { fits = s.settle(b) == Fits })
+func (s *scenario) fitsOn(id model.ID, node int, b *binpack.Budget) (fits bool) {
+	pinned := s.pinned(id, node, s.footprints[id].start.Demand)
+	s.with(map[model.ID]footprint{id: pinned}, func() { fits = s.pack(b) == model.Fits })
 	return fits
 }
 
-func (s *scenario) pinned(id ID, node int, d Demand) footprint {
-	return footprint{stay: []*Holder{{ID: id, Node: s.world.nodes[node].Name, Demand: d}}}
+func (s *scenario) pinned(id model.ID, node int, d model.Demand) footprint {
+	return footprint{stay: []*model.Holder{{ID: id, Node: s.world.nodes[node].Name, Demand: d}}}
 }
 
 // coming gives the footprints of the claims that are expected but not placed yet.
-func (p *Placer) coming(s *scenario, expected map[ID]Claim) map[ID]footprint {
-	w, prints := s.world, map[ID]footprint{}
+func (p *Placer) coming(s *scenario, expected map[model.ID]model.Claim) map[model.ID]footprint {
+	w, footprints := s.world, map[model.ID]footprint{}
 	for _, id := range p.queued() {
-		prints[id] = p.reserved[id].footprint(w, id, p.running(w, id), true)
+		footprints[id] = p.reserved[id].footprint(w, id, p.running(w, id), true)
 	}
 	for id, c := range expected {
-		if id.Kind != KindVM {
-			prints[id] = p.asking(w, id, c)[id]
+		if id.Kind != model.KindVM {
+			footprints[id] = p.requestFootprints(w, id, c)[id]
 			continue
 		}
 		shape := w.shape(c.Demand)
-		switch home, ok := p.home(w, id, c); {
+		switch former, ok := p.formerNode(w, id, c); {
 		case ok && p.vacated[id] == "", len(shape.nodes) == 0:
-		case ok && shape.allows(home) && s.room.holds(shape, home):
-			prints[id] = s.pinned(id, home, c.Demand)
+		case ok && shape.allows(former) && s.room.holds(shape, former):
+			footprints[id] = s.pinned(id, former, c.Demand)
 		default:
-			prints[id] = w.starting(footprint{}, c, 1)
+			footprints[id] = w.withStart(footprint{}, c, 1)
 		}
 	}
-	return prints
+	return footprints
 }
 
-// arrange packs all that competes with a VM, and notes the outcome as the
-// intent. It returns the VM's node, or -1 if no packing has it on a candidate.
-func (p *Placer) arrange(s *scenario, id ID, shape *shape, candidates []int, b *budget) (node int, fits bool) {
+// arrange packs all that competes with a VM, and keeps the nodes of the other VMs in
+// plannedNodes. It returns the VM's node, or -1 if no packing has it on a candidate.
+func (p *Placer) arrange(
+	s *scenario, id model.ID, shape *shape, candidates []int, b *binpack.Budget,
+) (node int, fits bool) {
 	spots := s.spots(shape.group, !p.oddSizes, b)
 	if spots == nil {
 		return -1, false
@@ -96,10 +115,10 @@ func (p *Placer) arrange(s *scenario, id ID, shape *shape, candidates []int, b *
 	if i := slices.IndexFunc(spots[shape], func(node int) bool { return slices.Contains(candidates, node) }); i >= 0 {
 		node = spots[shape][i]
 		spots[shape] = slices.Delete(spots[shape], i, i+1)
-		p.intent = map[ID]int{}
+		p.plannedNodes = map[model.ID]int{}
 		for _, other := range s.claimants(s.family(shape.group), true) {
-			if it := s.prints[other].items[0]; other != id && it.hinted && len(spots[it.shape]) > 0 {
-				p.intent[other], spots[it.shape] = spots[it.shape][0], spots[it.shape][1:]
+			if it := s.footprints[other].items[0]; other != id && it.hinted && len(spots[it.shape]) > 0 {
+				p.plannedNodes[other], spots[it.shape] = spots[it.shape][0], spots[it.shape][1:]
 			}
 		}
 		return node, true
@@ -125,7 +144,7 @@ func (s *scenario) bestWhere(shape *shape, candidates []int, buddies bool, passe
 
 // spots returns a node for each pod of a family, or nil. It tries the placement
 // rule first, largest first, as that leaves the most useful room for what follows.
-func (s *scenario) spots(g *group, buddies bool, b *budget) map[*shape][]int {
+func (s *scenario) spots(g *group, buddies bool, b *binpack.Budget) map[*shape][]int {
 	family := s.family(g)
 	slices.SortFunc(family, func(a, b *tally) int { return largestFirst(a.shape, b.shape) })
 	var pods []pod
@@ -139,69 +158,139 @@ func (s *scenario) spots(g *group, buddies bool, b *budget) map[*shape][]int {
 		}
 		return spots
 	}
-	if s.settle(b) != Fits {
+	if s.pack(b) != model.Fits {
 		return nil
 	}
-	return s.witness()
+	return s.assignedNodes()
 }
 
-func (p *packing) witness() map[*shape][]int {
-	spots := map[*shape][]int{}
-	for node := range p.world.nodes {
-		for _, part := range p.on[node] {
-			spots[part.shape] = append(spots[part.shape], slices.Repeat([]int{node}, part.count)...)
-		}
-	}
-	return spots
-}
-
-// rearranged describes a packing that has room for a stranded VM, and moves few of the movable ones.
-func (x *explainer) rearranged(id ID, movable func(ID) bool) string {
-	w, b := x.world, &budget{solveSteps}
-	places := map[ID]footprint{}
-	for _, holders := range x.holdersByNode() {
-		for _, h := range holders {
-			if fp := x.footprint(h.ID); h.ID.Kind == KindVM && len(fp.stay) == 1 && movable(h.ID) && w.doubt(h.Demand) == "" && len(w.shape(h.Demand).nodes) > 0 {
-				places[h.ID] = fp
-			}
-		}
-	}
-	free := func(other ID) footprint {
-		return w.starting(footprint{}, Claim{Demand: places[other].stay[0].Demand}, 1)
-	}
-	ids := sortedIDs(places)
-	for _, other := range ids {
-		x.set(other, free(other))
-	}
-	if len(x.prints[id].items) == 0 || x.check(b) != Fits {
-		return ""
-	}
-	// The largest are pinned first, which leaves the moving to the small ones.
-	slices.SortStableFunc(ids, func(a, b ID) int { return int(x.prints[b].gpus() - x.prints[a].gpus()) })
-	moved := slices.DeleteFunc(ids, func(other ID) bool {
-		if x.set(other, places[other]); x.settle(b) == Fits {
-			return true
-		}
-		x.set(other, free(other))
-		return false
+// shortlist returns the hostnames to require, if the hint alone would not hold:
+// the chosen node's, and those of the roomiest others.
+func (s *scenario) shortlist(shape *shape, chosen int) []string {
+	w := s.world
+	// A PreferNoSchedule taint outweighs any hint, so the pod would take room that is promised to others.
+	avoided := shape.filter.avoids(&w.nodes[chosen])
+	nodes := slices.DeleteFunc(slices.Clone(shape.nodes), func(node int) bool {
+		return node == chosen || avoided && !shape.filter.avoids(&w.nodes[node]) && w.spare.holds(shape, node)
 	})
-	if len(moved) == 0 || x.settle(&budget{solveSteps}) != Fits {
-		return ""
+	if len(shape.nodes) <= sampledAbove && len(nodes) == len(shape.nodes)-1 {
+		return nil
 	}
-
-	spots := x.witness()
-	var lines []string
-	for _, other := range append([]ID{id}, moved[:min(len(moved), mostRows)]...) {
-		shape := x.prints[other].items[0].shape
-		line := fmt.Sprintf("  %s on %s", other, w.nodes[spots[shape][0]].Name)
-		if spots[shape] = spots[shape][1:]; other != id {
-			line += fmt.Sprintf(" (now on %s)", places[other].stay[0].Node)
+	var hostnames []string
+	for _, node := range append(roomiest(nodes, s.room.column(shape.lead), shortlistSize-1), chosen) {
+		hostname := w.nodes[node].Labels[corev1.LabelHostname]
+		switch {
+		case hostname != "":
+			hostnames = append(hostnames, hostname)
+		case node == chosen:
+			return nil
 		}
-		lines = append(lines, line)
 	}
-	if rest := len(moved) - mostRows; rest > 0 {
-		lines = append(lines, fmt.Sprintf("  and %d more moved", rest))
+	slices.Sort(hostnames)
+	return slices.Compact(hostnames)
+}
+
+// roomiest returns the count nodes with the most free, the earlier among equals. It runs
+// for each VM over all nodes, so it does not sort them.
+func roomiest(nodes []int, free []int64, count int) []int {
+	best := make([]int, 0, count+1)
+	for _, node := range nodes {
+		at := len(best)
+		for at > 0 && free[best[at-1]] < free[node] {
+			at--
+		}
+		if at < count {
+			best = slices.Insert(best, at, node)
+			best = best[:min(len(best), count)]
+		}
 	}
-	return paragraphs("It is stranded by where this owner's other VMs are. This packing works:", strings.Join(lines, "\n"),
-		"Running VMs are never moved. To get there, stop those that move, then start them in the apply that creates this one.")
+	return best
+}
+
+// largestBuddy is the largest size that the buddy rule keeps whole.
+const largestBuddy = 8
+
+// pod is one pod to arrange. The scheduler spreads those that we cannot hint.
+type pod struct {
+	*shape
+	spread bool
+}
+
+// buddy reports whether the group wants 1, 2, 4 or 8 of one GPU name.
+func (g *group) buddy() bool {
+	return g.gpus == g.size && g.size <= largestBuddy && bits.OnesCount64(uint64(g.size)) == 1
+}
+
+func allBuddies(pods []pod) bool {
+	return !slices.ContainsFunc(pods, func(p pod) bool { return p.gpus > 0 && !p.buddy() })
+}
+
+// arrange gives each pod in turn its best node and takes the room. It returns nil if one finds none.
+func (r *room) arrange(pods []pod, buddies bool) []int {
+	nodes := make([]int, len(pods))
+	for i, p := range pods {
+		nodes[i] = r.best(p, p.nodes, buddies)
+		if nodes[i] < 0 {
+			return nil
+		}
+		r.take(p.need, nodes[i], 1)
+	}
+	return nodes
+}
+
+// best returns the candidate that has room and the lowest cost, or -1.
+func (r *room) best(p pod, candidates []int, buddies bool) int {
+	best, lowest := -1, int64(math.MaxInt64)
+	free := r.column(p.lead)
+	for _, node := range candidates {
+		if free[node] < p.size {
+			continue
+		}
+		if cost := r.cost(p, node, free[node], buddies); cost < lowest && r.holds(p.shape, node) {
+			best, lowest = node, cost
+		}
+	}
+	return best
+}
+
+// cost ranks a node for a pod, lowest first. It holds three sort keys in one number, so that one
+// comparison orders two nodes. From the highest bits down, they are:
+//
+//   - whether the node has a PreferNoSchedule taint, in one bit;
+//   - under the buddy rule, the block of GPUs that the pod would split, in blockBits;
+//   - the free GPUs, in amountBits, so that the fullest node wins.
+func (r *room) cost(p pod, node int, free int64, buddies bool) int64 {
+	const amountBits, blockBits = 40, 8
+	n := &r.world.nodes[node]
+	cost := min(free, 1<<amountBits-1)
+	switch {
+	case p.spread:
+		// The scheduler prefers the emptiest node.
+		cost = 1<<amountBits - 1 - cost
+	case p.gpus == 0:
+		// It should use up the CPU and memory of nodes without GPUs first.
+		cost = r.world.gpusOn(node)
+	case buddies:
+		cost |= buddyBlock(free, p.size) << amountBits
+	}
+	if len(n.Taints) > 0 && p.filter.avoids(n) {
+		cost |= 1 << (amountBits + blockBits)
+	}
+	return cost
+}
+
+// buddyBlock reads a node's free GPUs as blocks of 1, 2, 4 and 8, as in 7 = 4 + 2 + 1, and returns the smallest
+// block that holds size. If every pod splits the smallest such block, no order of claims can spoil a fit.
+func buddyBlock(free, size int64) int64 {
+	// Each set bit is a block. size is a power of two, so size-1 masks the blocks that are too small.
+	blocks := (free % largestBuddy) &^ (size - 1)
+	// Where none of those is left, the pod splits a block of 8.
+	return 1 << bits.TrailingZeros64(uint64(blocks|largestBuddy))
+}
+
+func (w *world) gpusOn(node int) (gpus int64) {
+	for name := range w.GPUNames {
+		gpus += w.nodes[node].Allocatable[name]
+	}
+	return gpus
 }

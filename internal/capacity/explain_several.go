@@ -6,29 +6,31 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 // The explanation of claims that would each fit without the others.
 
 // asked sums a part of the demand over the new pods of some objects.
-func (s *scenario) asked(ids []ID, part func(Demand) Resources) Resources {
-	sum := Resources{}
+func (s *scenario) asked(ids []model.ID, part func(model.Demand) model.Resources) model.Resources {
+	sum := model.Resources{}
 	for _, id := range ids {
-		fp := s.prints[id]
+		fp := s.footprints[id]
 		for name, n := range part(fp.start.Demand) {
-			sum[name] += times(n, fp.starting())
+			sum[name] += times(n, fp.startedPods())
 		}
 	}
 	return sum
 }
 
-func gpusOf(d Demand) Resources     { return d.GPUs }
-func requestsOf(d Demand) Resources { return d.Requests }
+func gpusOf(d model.Demand) model.Resources     { return d.GPUs }
+func requestsOf(d model.Demand) model.Resources { return d.Requests }
 
 // askingFor splits objects into those whose new pods have a GPU name and the rest.
-func (s *scenario) askingFor(name string, ids []ID) (asking, rest []ID) {
+func (s *scenario) askingFor(name string, ids []model.ID) (asking, rest []model.ID) {
 	for _, id := range ids {
-		if s.prints[id].start.Demand.GPUs[name] > 0 {
+		if s.footprints[id].start.Demand.GPUs[name] > 0 {
 			asking = append(asking, id)
 		} else {
 			rest = append(rest, id)
@@ -37,35 +39,37 @@ func (s *scenario) askingFor(name string, ids []ID) (asking, rest []ID) {
 	return asking, rest
 }
 
-// contenders narrows claimants to those of one GPU name, if they do not fit even
-// without the rest. The rest are in their family only by sharing nodes with them.
-func (x *explainer) contenders(ids []ID) []ID {
-	for _, name := range x.proof.asked(ids, gpusOf).names() {
+// contenders returns the claimants of one GPU name, if those do not fit even by themselves.
+// The other claimants only share nodes with them, so the message need not list them.
+func (x *explainer) contenders(ids []model.ID) []model.ID {
+	for _, name := range x.proof.asked(ids, gpusOf).Names() {
 		asking, rest := x.proof.askingFor(name, ids)
-		withdrawn := map[ID]footprint{}
+		withdrawn := map[model.ID]footprint{}
 		for _, id := range rest {
-			withdrawn[id] = x.proof.prints[id].withoutStart()
+			withdrawn[id] = x.proof.footprints[id].withoutStart()
 		}
-		var outcome Outcome
-		if x.proof.with(withdrawn, func() { outcome = x.proof.settle(&x.budget) }); outcome == DoesNotFit {
+		var outcome model.Outcome
+		x.proof.with(withdrawn, func() { outcome = x.proof.pack(&x.budget) })
+		if outcome == model.DoesNotFit {
 			return asking
 		}
 	}
 	return ids
 }
 
-func (x *explainer) together(ids []ID, family []*tally) string {
-	asked, lacking := x.asked(ids, gpusOf), x.lacking(ids, x.asked(ids, requestsOf).names())
-	if asked.total() == 0 {
-		return fmt.Sprintf("This plan starts at least %s, and the nodes lack the %s for all of them.", listOf(ids, ID.String), cmp.Or(lacking, "room"))
+func (x *explainer) explainSeveral(ids []model.ID, family []*tally) string {
+	asked, lacking := x.asked(ids, gpusOf), x.lacking(ids, x.asked(ids, requestsOf).Names())
+	if asked.Total() == 0 {
+		return fmt.Sprintf("This plan starts at least %s, and the nodes lack the %s for all of them.",
+			listOf(ids, model.ID.String), cmp.Or(lacking, "room"))
 	}
 	spare := func(name string) int64 { return x.freeTo(family, name) - asked[name] }
-	name := slices.MinFunc(asked.names(), func(a, b string) int { return cmp.Compare(spare(a), spare(b)) })
+	name := slices.MinFunc(asked.Names(), func(a, b string) int { return cmp.Compare(spare(a), spare(b)) })
 	asking, rest := x.askingFor(name, ids)
 	lead := fmt.Sprintf("This plan needs at least %d × %s, for %s.", asked[name], name,
-		listOf(asking, func(id ID) string { return fmt.Sprintf("%s (%d)", id, x.asked([]ID{id}, gpusOf)[name]) }))
+		listOf(asking, func(id model.ID) string { return fmt.Sprintf("%s (%d)", id, x.asked([]model.ID{id}, gpusOf)[name]) }))
 	if len(rest) > 0 {
-		lead += fmt.Sprintf(" It also starts %s on the same nodes.", listOf(rest, ID.String))
+		lead += fmt.Sprintf(" It also starts %s on the same nodes.", listOf(rest, model.ID.String))
 	}
 	switch total := x.freeTo(family, name); {
 	case total < asked[name]:
@@ -92,19 +96,19 @@ func (x *explainer) freeTo(family []*tally, name string) int64 {
 	return total
 }
 
-// lacking names the resources without which the claims would fit, or gives "" if it is their GPUs that do not.
-func (x *explainer) lacking(ids []ID, names []string) string {
+// lacking names the resources other than GPUs that are short. It returns "" if the GPUs alone do not fit.
+func (x *explainer) lacking(ids []model.ID, names []string) string {
 	fitsWithout := func(names []string) bool {
-		prints := map[ID]footprint{}
+		footprints := map[model.ID]footprint{}
 		for _, id := range ids {
-			prints[id] = x.varied(id, func(d Demand) Demand {
+			footprints[id] = x.varied(id, func(d model.Demand) model.Demand {
 				for _, name := range names {
-					d = d.withRequest(name, 0)
+					d = withRequest(d, name, 0)
 				}
 				return d
 			})
 		}
-		return x.fitsWith(prints, &x.budget)
+		return x.fitsWith(footprints, &x.budget)
 	}
 	if !fitsWithout(names) {
 		return ""

@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -10,11 +11,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 // node is a Node as one run sees it: with planned supply and exclude_nodes applied.
 type node struct {
-	Node
+	model.Node
 	excluded bool
 }
 
@@ -60,7 +63,7 @@ func (o obstacle) String() string {
 	}[o.cause]
 }
 
-func newFilter(d Demand) *filter {
+func newFilter(d model.Demand) *filter {
 	f := &filter{tolerations: d.Tolerations}
 	for _, key := range slices.Sorted(maps.Keys(d.NodeSelector)) {
 		f.selector = append(f.selector, label{key, d.NodeSelector[key]})
@@ -119,8 +122,8 @@ func (f *filter) taint(n *node, condition bool) obstacle {
 	return obstacle{}
 }
 
-// shuns reports that the scheduler would rather use another node, whatever our hint says.
-func (f *filter) shuns(n *node) bool {
+// avoids reports that the scheduler would rather use another node, whatever our hint says.
+func (f *filter) avoids(n *node) bool {
 	return slices.ContainsFunc(n.Taints, func(t corev1.Taint) bool {
 		return t.Effect == corev1.TaintEffectPreferNoSchedule && !f.tolerates(t)
 	})
@@ -129,4 +132,61 @@ func (f *filter) shuns(n *node) bool {
 func (f *filter) tolerates(t corev1.Taint) bool {
 	// A pod can carry the operators Lt and Gt only where the cluster has enabled them.
 	return helpers.TolerationsTolerateTaint(logr.Discard(), f.tolerations, &t, true)
+}
+
+func (w *world) filter(d model.Demand) *filter { return w.filterAt(constraintsKey(d), d) }
+
+func (w *world) filterAt(key string, d model.Demand) *filter {
+	f := w.filters[key]
+	if f == nil {
+		f = newFilter(d)
+		f.nodes = slices.DeleteFunc(w.candidates(d), func(node int) bool { return f.obstacle(&w.nodes[node]).cause != noCause })
+		w.filters[key] = f
+	}
+	return f
+}
+
+// candidates returns, in order, the nodes that are worth matching. On a large cluster each
+// waiting VM has a shortlist of its own, and matching them all against every node takes seconds.
+func (w *world) candidates(d model.Demand) (nodes []int) {
+	if hostnames := requiredHostnames(d); hostnames != nil {
+		for _, hostname := range hostnames {
+			nodes = append(nodes, w.hostIndex[hostname]...)
+		}
+		slices.Sort(nodes)
+		return slices.Compact(nodes)
+	}
+	for i := range w.nodes {
+		nodes = append(nodes, i)
+	}
+	return nodes
+}
+
+func requiredHostnames(d model.Demand) []string {
+	for _, selector := range d.Affinity {
+		if selector == nil || len(selector.NodeSelectorTerms) != 1 {
+			continue
+		}
+		for _, rule := range selector.NodeSelectorTerms[0].MatchExpressions {
+			if rule.Key == corev1.LabelHostname && rule.Operator == corev1.NodeSelectorOpIn {
+				return rule.Values
+			}
+		}
+	}
+	return nil
+}
+
+func constraintsKey(d model.Demand) string {
+	var key strings.Builder
+	fmt.Fprintf(&key, "%q", d.NodeSelector)
+	for _, terms := range d.Affinity {
+		if terms != nil {
+			encoded, _ := terms.Marshal() // It fails for no value of this type.
+			fmt.Fprintf(&key, "%d:%s", len(encoded), encoded)
+		}
+	}
+	for _, t := range d.Tolerations {
+		fmt.Fprintf(&key, "%q", []string{t.Key, string(t.Operator), t.Value, string(t.Effect)})
+	}
+	return key.String()
 }

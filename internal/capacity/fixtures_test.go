@@ -8,6 +8,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 const (
@@ -18,11 +20,11 @@ const (
 )
 
 // cluster builds a snapshot.
-type cluster struct{ *Snapshot }
+type cluster struct{ *model.Snapshot }
 
 // newCluster has one node for each count, named gpu-a, gpu-b and so on.
 func newCluster(gpus ...int64) cluster {
-	c := cluster{&Snapshot{GPUNames: map[string]bool{}}}
+	c := cluster{&model.Snapshot{GPUNames: map[string]bool{}}}
 	for i, n := range gpus {
 		c.add(nodeName(i), h100, n)
 	}
@@ -36,16 +38,18 @@ func nodeName(i int) string {
 	return fmt.Sprintf("gpu-z%04d", i)
 }
 
-func (c cluster) add(name, model string, gpus int64) *Node {
-	offer := func() Resources { return Resources{model: gpus, "cpu": 128_000, "memory": 1024 * gi, "pods": 110} }
-	c.GPUNames[model] = true
-	c.Nodes = append(c.Nodes, Node{
-		Name: name, Ready: true, Labels: map[string]string{corev1.LabelHostname: name}, Capacity: offer(), Allocatable: offer(), Used: Resources{},
+func (c cluster) add(name, gpu string, gpus int64) *model.Node {
+	offer := func() model.Resources {
+		return model.Resources{gpu: gpus, "cpu": 128_000, "memory": 1024 * gi, "pods": 110}
+	}
+	c.GPUNames[gpu] = true
+	c.Nodes = append(c.Nodes, model.Node{
+		Name: name, Ready: true, Labels: map[string]string{corev1.LabelHostname: name}, Capacity: offer(), Allocatable: offer(), Used: model.Resources{},
 	})
 	return &c.Nodes[len(c.Nodes)-1]
 }
 
-func (c cluster) node(name string) *Node {
+func (c cluster) node(name string) *model.Node {
 	for i := range c.Nodes {
 		if c.Nodes[i].Name == name {
 			return &c.Nodes[i]
@@ -54,10 +58,10 @@ func (c cluster) node(name string) *Node {
 	return nil
 }
 
-func (c cluster) run(id ID, itsOwner, node string, d Demand) cluster {
-	c.Holders = append(c.Holders, Holder{ID: id, Owner: itsOwner, Node: node, Demand: d})
+func (c cluster) run(id model.ID, itsOwner, node string, d model.Demand) cluster {
+	c.Holders = append(c.Holders, model.Holder{ID: id, Owner: itsOwner, Node: node, Demand: d})
 	used := c.node(node).Used
-	for name, n := range d.need() {
+	for name, n := range d.Need() {
 		used[name] += n
 	}
 	return c
@@ -80,13 +84,13 @@ func (c cluster) pool(gpus int64, nodes ...string) cluster {
 }
 
 func (c cluster) waiting(name, itsOwner string, gpus int64, queued bool) cluster {
-	c.Waiting = append(c.Waiting, Waiting{ID: vm(name), Owner: itsOwner, Demand: demand(gpus), Queued: queued, Since: time.Unix(int64(len(c.Waiting)), 0)})
+	c.Waiting = append(c.Waiting, model.Waiting{ID: vm(name), Owner: itsOwner, Demand: demand(gpus), Queued: queued, Since: time.Unix(int64(len(c.Waiting)), 0)})
 	return c
 }
 
 func (c cluster) quota(hard, used int64) cluster {
 	const limit = "requests." + h100
-	c.Quotas = append(c.Quotas, Quota{Namespace: "ml", Name: "team", Hard: Resources{limit: hard}, Used: Resources{limit: used}})
+	c.Quotas = append(c.Quotas, model.Quota{Namespace: "ml", Name: "team", Hard: model.Resources{limit: hard}, Used: model.Resources{limit: used}})
 	return c
 }
 
@@ -101,63 +105,71 @@ func (c cluster) blind() cluster {
 }
 
 func (c cluster) ledger() *Ledger {
-	return NewLedger(Options{Owner: owner}, func(context.Context) (*Snapshot, error) { return c.Snapshot, nil })
+	return NewLedger(model.Options{Owner: owner}, func(context.Context) (*model.Snapshot, error) { return c.Snapshot, nil })
 }
 
-func vm(name string) ID   { return ID{KindVM, "ml", name} }
-func pool(name string) ID { return ID{KindPool, "ml", name} }
+func vm(name string) model.ID   { return model.ID{Kind: model.KindVM, Namespace: "ml", Name: name} }
+func pool(name string) model.ID { return model.ID{Kind: model.KindPool, Namespace: "ml", Name: name} }
 
-func demand(gpus int64) Demand {
-	return Demand{GPUs: Resources{h100: gpus}, Requests: Resources{"cpu": 400, "memory": 16 * gi}, Namespace: "ml", Passthrough: true}
+func demand(gpus int64) model.Demand {
+	return model.Demand{GPUs: model.Resources{h100: gpus}, Requests: model.Resources{"cpu": 400, "memory": 16 * gi}, Namespace: "ml", Passthrough: true}
 }
 
-func claim(gpus int64) Claim { return Claim{Demand: demand(gpus), Hinted: true} }
+func claim(gpus int64) model.Claim { return model.Claim{Demand: demand(gpus), Hinted: true} }
 
-func create(name string, gpus int64) Change {
-	return Change{ID: vm(name), Action: Start, Claim: claim(gpus)}
+func create(name string, gpus int64, edits ...edit) model.Change {
+	return edited(model.Change{ID: vm(name), Action: model.Start, Claim: claim(gpus)}, edits)
 }
 
-func update(name string, gpus int64) Change {
-	return Change{ID: vm(name), Prior: vm(name), Action: Start, Claim: claim(gpus)}
+func update(name string, gpus int64, edits ...edit) model.Change {
+	return edited(model.Change{ID: vm(name), Prior: vm(name), Action: model.Start, Claim: claim(gpus)}, edits)
 }
 
-func keep(name string) Change    { return Change{ID: vm(name), Prior: vm(name), Action: Keep} }
-func stop(name string) Change    { return Change{ID: vm(name), Prior: vm(name), Action: Stop} }
-func destroy(name string) Change { return Change{Prior: vm(name), Action: Destroy} }
+func keep(name string) model.Change {
+	return model.Change{ID: vm(name), Prior: vm(name), Action: model.Keep}
+}
+func stop(name string) model.Change {
+	return model.Change{ID: vm(name), Prior: vm(name), Action: model.Stop}
+}
+func destroy(name string) model.Change { return model.Change{Prior: vm(name), Action: model.Destroy} }
 
-func creates(gpus ...int64) []Change {
-	var changes []Change
+func creates(gpus ...int64) []model.Change {
+	var changes []model.Change
 	for i, n := range gpus {
 		changes = append(changes, create(fmt.Sprint("new-", i), n))
 	}
 	return changes
 }
 
-func newPool(name string, replicas int, gpus int64) Change {
-	return Change{ID: pool(name), Action: Start, Claim: Claim{Demand: demand(gpus), Replicas: replicas}}
+func newPool(name string, replicas int, gpus int64, edits ...edit) model.Change {
+	return edited(model.Change{ID: pool(name), Action: model.Start, Claim: model.Claim{Demand: demand(gpus), Replicas: replicas}}, edits)
 }
 
-func scale(replicas int, gpus int64) Change {
-	return newPool("p", replicas, gpus).with(func(c *Change) { c.Prior = c.ID })
+func scale(replicas int, gpus int64, edits ...edit) model.Change {
+	return edited(newPool("p", replicas, gpus, func(c *model.Change) { c.Prior = c.ID }), edits)
 }
 
-func roll(replicas int, gpus int64, surge, unavailable int) Change {
-	return scale(replicas, gpus).with(func(c *Change) { c.Claim.Rollout = &Rollout{Surge: surge, Unavailable: unavailable} })
+func roll(replicas int, gpus int64, surge, unavailable int, edits ...edit) model.Change {
+	return edited(scale(replicas, gpus, func(c *model.Change) { c.Claim.Rollout = &model.Rollout{Surge: surge, Unavailable: unavailable} }), edits)
 }
 
-func job(name string, pods int, gpus int64) Change {
-	return newPool(name, pods, gpus).with(func(c *Change) { c.ID.Kind, c.Claim.Demand.Passthrough = KindJob, false })
+func job(name string, pods int, gpus int64, edits ...edit) model.Change {
+	return edited(newPool(name, pods, gpus, func(c *model.Change) { c.ID.Kind, c.Claim.Demand.Passthrough = model.KindJob, false }), edits)
 }
 
-func (c Change) with(change func(*Change)) Change {
-	change(&c)
+type edit = func(*model.Change)
+
+func edited(c model.Change, edits []edit) model.Change {
+	for _, apply := range edits {
+		apply(&c)
+	}
 	return c
 }
 
 // result is what a user would see of a run.
 type result struct {
-	outcome  Outcome
-	findings []Finding
+	outcome  model.Outcome
+	findings []model.Finding
 }
 
 type fataler interface {
@@ -165,7 +177,7 @@ type fataler interface {
 	Fatalf(string, ...any)
 }
 
-func record(t fataler, l *Ledger, changes ...Change) (r result) {
+func record(t fataler, l *Ledger, changes ...model.Change) (r result) {
 	t.Helper()
 	for _, c := range changes {
 		verdict, err := l.Record(context.Background(), c)
@@ -196,7 +208,7 @@ func mustContain(t testing.TB, text string, parts ...string) {
 }
 
 // eachOrder calls try with every permutation of up to five changes, and with the rotations of more.
-func eachOrder(changes []Change, try func([]Change)) {
+func eachOrder(changes []model.Change, try func([]model.Change)) {
 	if len(changes) > 5 {
 		for i := range changes {
 			try(append(changes[i:len(changes):len(changes)], changes[:i]...))

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/spelling"
 )
 
@@ -19,7 +21,7 @@ func (w *world) gpuNames() map[string]bool {
 	}
 	for _, s := range w.supplies {
 		for _, change := range s.Nodes {
-			for _, name := range change.Allocatable.names() {
+			for _, name := range change.Allocatable.Names() {
 				names[name] = true
 			}
 		}
@@ -28,9 +30,10 @@ func (w *world) gpuNames() map[string]bool {
 }
 
 // unknownName returns a GPU name of the demand that is proven to mean nothing in this cluster.
-func (w *world) unknownName(d Demand) string {
-	for _, name := range d.GPUs.names() {
-		if _, offered := w.GPUNames[name]; offered || w.gpuNames()[name] || w.doubt(d) != "" || w.Blind != "" && w.forbidden(d) != name {
+func (w *world) unknownName(d model.Demand) string {
+	for _, name := range d.GPUs.Names() {
+		_, offered := w.GPUNames[name]
+		if offered || w.gpuNames()[name] || w.whyUncounted(d) != "" || w.Blind != "" && w.forbidden(d) != name {
 			continue
 		}
 		if !slices.ContainsFunc(w.nodes, func(n node) bool { return n.Capacity[name] > 0 || n.Allocatable[name] > 0 }) {
@@ -56,16 +59,52 @@ func (w *world) misspelt(needs, name string) string {
 	return paragraphs(sentences(needs, fault), sentences(fmt.Sprintf("Did you mean %q?", nearest[0]), others))
 }
 
-// suppliable reports that supply could cure a refusal of the demand, had it been planned first.
-func (w *world) suppliable(d Demand) bool {
-	if d.GPUs.total() == 0 {
+// suppliable reports whether a change of supply, planned first, could make the demand fit.
+func (w *world) suppliable(d model.Demand) bool {
+	if d.GPUs.Total() == 0 {
 		return false
 	}
 	for name, forVMs := range w.GPUNames {
-		// Only GPUs that VMs have already cannot become more GPUs for VMs.
+		// Any offered GPU could be offered anew for this demand, unless both are for VMs already.
 		if (!forVMs || !d.Passthrough) && slices.ContainsFunc(w.nodes, func(n node) bool { return n.Allocatable[name] > 0 }) {
 			return true
 		}
 	}
 	return w.forbidden(d) != "" || w.unknownName(d) != ""
+}
+
+// ExplainUnknownNodes describes the excluded names that are not among the nodes. It is empty if there are none.
+func ExplainUnknownNodes(exclude, nodes []string) string {
+	var lines []string
+	for _, name := range exclude {
+		if slices.Contains(nodes, name) {
+			continue
+		}
+		line := fmt.Sprintf("exclude_nodes has %.260q, and no node has that name.", name)
+		if nearest := spelling.Nearest(name, slices.Values(nodes), 1); len(nearest) > 0 {
+			line += fmt.Sprintf(" Did you mean %q?", nearest[0])
+		}
+		lines = append(lines, line)
+	}
+	if len(lines) == 0 {
+		return ""
+	}
+	return paragraphs(strings.Join(lines, "\n"), "A misspelt name would let work start on the node that was meant. "+
+		"Correct it. If the node has been removed, take its name out of exclude_nodes.")
+}
+
+// judgeExcluded objects to unknown names only where work starts. A node that has
+// since been removed then blocks no plan that only keeps, stops or destroys.
+func (l *Ledger) judgeExcluded(subject model.ID) {
+	e := l.entries[subject]
+	if l.snapshot.UnknownNodes == "" || e == nil || !placesWork(e.Change) {
+		return
+	}
+	finding := model.Finding{Error: e.Mode.Enforced(), Summary: model.SummaryUnknownNode, Detail: l.snapshot.UnknownNodes}
+	l.report.addOnce(fmt.Sprint(model.SummaryUnknownNode, finding.Error), finding)
+}
+
+// placesWork reports that the change is checked, and may bring a pod to a node.
+func placesWork(c model.Change) bool {
+	return c.Mode != model.ModeOff && (c.Action == model.Start || c.Action == model.Unknown)
 }

@@ -5,34 +5,39 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/binpack"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 // judgeOrder warns when a packing exists but apply, which meets the claims in
 // an order that Terraform chooses, could miss it.
 func (p *plan) judgeOrder(r *report) {
-	if r.said[SummaryOrder] {
+	if r.reported[model.SummaryOrder] {
 		return
 	}
 	s := p.scenario(view{advisory: true, shrunk: allSurvivors})
 	if p.frees && !p.needsFreed {
-		p.needsFreed = p.scenario(view{advisory: true, nothingFreed: true}).settle(&r.solving) != Fits
+		p.needsFreed = p.scenario(view{advisory: true, nothingFreed: true}).pack(&r.solving) != model.Fits
 	}
-	r.advising.spend(len(s.all))
+	r.advising.Spend(len(s.all))
 	for _, family := range s.families() {
 		if !slices.ContainsFunc(family, func(t *tally) bool { return t.starting > 0 }) {
 			continue
 		}
 		if risk := p.orderRisk(s, family, &r.advising); risk != "" {
-			r.warn(SummaryOrder, SummaryOrder, fmt.Sprintf("There is room for %s, but %s", listOf(s.claimants(family, true), ID.String), risk))
+			r.warn(model.SummaryOrder, model.SummaryOrder,
+				fmt.Sprintf("There is room for %s, but %s", listOf(s.claimants(family, true), model.ID.String), risk))
 			return
 		}
 	}
 }
 
-func (p *plan) orderRisk(s *scenario, family []*tally, b *budget) string {
+func (p *plan) orderRisk(s *scenario, family []*tally, b *binpack.Budget) string {
 	const ifStranded = " If one is left without room, apply fails, names it and shows a packing that works."
-	if thief := p.thief(s, family); thief != nil {
-		return fmt.Sprintf("only once this apply has freed it, and %s is already waiting for room and may take it first.", thief.ID)
+	if taker := p.takerOfFreedRoom(s, family); taker != nil {
+		return fmt.Sprintf("only once this apply has freed it, and %s is already waiting for room and may take it first.",
+			taker.ID)
 	}
 	hinted := !slices.ContainsFunc(family, func(t *tally) bool { return t.unhinted > 0 })
 	starting := 0
@@ -53,13 +58,13 @@ func (p *plan) orderRisk(s *scenario, family []*tally, b *budget) string {
 	return "only if the work is packed tightly, and some of it is placed by the scheduler, which spreads it. Create the largest first, with depends_on, or keep the sizes on separate nodes with node_selector."
 }
 
-// thief returns a Pending pod that could take room that the plan frees and needs.
-func (p *plan) thief(s *scenario, family []*tally) *Waiting {
+// takerOfFreedRoom returns a Pending pod that could take room which the plan frees for its own claims.
+func (p *plan) takerOfFreedRoom(s *scenario, family []*tally) *model.Waiting {
 	if !p.needsFreed {
 		return nil
 	}
 	for _, pod := range p.world.stuckPods {
-		if _, counted := p.robbers[pod]; counted || len(s.footprint(pod.ID).idle) == 0 {
+		if _, counted := p.takers[pod]; counted || len(s.footprint(pod.ID).quotaOnly) == 0 {
 			continue
 		}
 		shape := p.world.shapeOf(pod)
@@ -72,32 +77,35 @@ func (p *plan) thief(s *scenario, family []*tally) *Waiting {
 
 // suitsAnyPlacement reports that no pod can be stranded, wherever the others
 // go: keeping it off every node would take more pods, or more GPUs, than they have.
-func (r *room) suitsAnyPlacement(family []*tally, b *budget) bool {
+func (r *room) suitsAnyPlacement(family []*tally, b *binpack.Budget) bool {
 	weight := func(s *shape) int64 { return max(1, s.gpus) }
 	var pods int
 	var total, step int64
 	rates := make([]float64, len(r.world.dimensions))
-	// Each group's worst case stands for all of its shapes.
-	victims := map[*group][]int64{}
+	// The largest need in each group stands for all of its shapes.
+	largestNeeds := map[*group][]int64{}
 	for _, t := range family {
 		pods, total, step = pods+t.want, total+int64(t.want)*weight(t.shape), gcd(step, weight(t.shape))
-		if victims[t.group] == nil {
-			victims[t.group] = make([]int64, len(rates))
+		if largestNeeds[t.group] == nil {
+			largestNeeds[t.group] = make([]int64, len(rates))
 		}
 		for _, a := range t.need {
 			rates[a.dim] = max(rates[a.dim], float64(a.n)/float64(weight(t.shape)))
-			victims[t.group][a.dim] = max(victims[t.group][a.dim], a.n)
+			largestNeeds[t.group][a.dim] = max(largestNeeds[t.group][a.dim], a.n)
 		}
 	}
-	b.spend(len(family))
-	for g, need := range victims {
+	b.Spend(len(family))
+	for g, need := range largestNeeds {
 		otherPods, otherWeight := pods-1, total-max(1, g.gpus)
 		for _, node := range g.nodes {
-			if b.spend(2); otherPods < 0 || otherWeight < 0 {
+			b.Spend(2)
+			if otherPods < 0 || otherWeight < 0 {
 				break
 			}
 			if cost := r.costToBlock(node, need, rates); cost > 0 {
-				otherPods, otherWeight = otherPods-1, otherWeight-(cost+step-1)/step*step
+				otherPods--
+				// Every weight is a multiple of step, so the cost is rounded up to one.
+				otherWeight -= (cost + step - 1) / step * step
 			}
 		}
 		if otherPods >= 0 && otherWeight >= 0 {
@@ -127,12 +135,13 @@ func gcd(a, b int64) int64 {
 
 // suitsBuddies reports that the buddy rule finds a packing in every order: all
 // sizes are 1, 2, 4 or 8 of one GPU, and nothing else limits any node.
-func (r *room) suitsBuddies(family []*tally, b *budget) bool {
-	if b.spend(len(family)); slices.Equal(r.suited, family) {
+func (r *room) suitsBuddies(family []*tally, b *binpack.Budget) bool {
+	b.Spend(len(family))
+	if slices.Equal(r.suited, family) {
 		return true
 	}
 	dims, nodes := r.world.dimensionsOf(family), nodesOf(family)
-	b.spend(8 * len(nodes))
+	b.Spend(8 * len(nodes))
 	reach, seen := newReach(dims), map[*group]bool{}
 	for _, t := range family {
 		if !t.buddy() || t.lead != dims[0] {
@@ -153,7 +162,7 @@ func (r *room) suitsBuddies(family []*tally, b *budget) bool {
 			}
 		}
 		// A node that is used last is outside the rule.
-		return family[0].filter.shuns(&r.world.nodes[node])
+		return family[0].filter.avoids(&r.world.nodes[node])
 	})
 	if !limited {
 		r.suited = slices.Clone(family)
@@ -163,13 +172,14 @@ func (r *room) suitsBuddies(family []*tally, b *budget) bool {
 
 // strands tries the family in several orders, as apply would place it without
 // knowing what is to come. A family too large to try counts as a risk.
-func (r *room) strands(family []*tally, b *budget) bool {
+func (r *room) strands(family []*tally, b *binpack.Budget) bool {
 	const orders, mostSteps = 24, 3_000_000
 	slices.SortFunc(family, func(a, b *tally) int { return largestFirst(b.shape, a.shape) })
 	var pods []pod
 	steps := 0
 	for _, t := range family {
-		if steps += t.want * len(t.nodes); steps > mostSteps {
+		steps += t.want * len(t.nodes)
+		if steps > mostSteps {
 			return true
 		}
 		for i := range t.want {
@@ -186,7 +196,8 @@ func (r *room) strands(family []*tally, b *budget) bool {
 		default:
 			shuffler.Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
 		}
-		if b.spend(steps); r.clone().arrange(pods, allBuddies(pods)) == nil {
+		b.Spend(steps)
+		if r.clone().arrange(pods, allBuddies(pods)) == nil {
 			return true
 		}
 	}

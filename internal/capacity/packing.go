@@ -3,21 +3,24 @@ package capacity
 import (
 	"maps"
 	"slices"
+
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/binpack"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
-// packing is a set of pods that need a node, kept together with a witness: one
-// way to place them. A new pod usually joins the witness as it stands, and only
-// when it cannot is anything solved.
+// packing is a set of pods that need a node, with an assignment: one way to place them.
+// A new pod usually finds room beside the assignment. Only if it does not is the solver run.
 type packing struct {
 	world *world
-	// room is what the pods that stay leave free, and left what the witness then leaves.
+	// room is what the pods that stay leave free, and left what the assignment then leaves.
 	room, left *room
 	tallies    map[*shape]*tally
 	// all holds the tallies in the order of their making, and short those with unplaced pods.
 	all, short []*tally
-	on         [][]portion
-	// firstGroup and parent join the groups that share a node into families,
-	// which are solved apart.
+	// on is the assignment: the pods on each node.
+	on [][]portion
+	// firstGroup and parent are a union-find. It joins the groups that share
+	// a node into families, and each family is solved by itself.
 	firstGroup []*group
 	parent     map[*group]*group
 	// cursor is where each group last found room.
@@ -49,7 +52,7 @@ func newPacking(w *world) *packing {
 }
 
 // pin puts count pods on a node for good. A negative count takes them off.
-func (p *packing) pin(h *Holder, count int) {
+func (p *packing) pin(h *model.Holder, count int) {
 	node, ok := p.world.nodeIndex[h.Node]
 	if !ok {
 		return
@@ -187,25 +190,29 @@ func nodesOf(family []*tally) []int {
 	return nodes
 }
 
-// settle completes the witness, or proves that nothing can.
-func (p *packing) settle(b *budget) Outcome {
+// pack finds a node for every pod that has none, or proves that no assignment exists.
+func (p *packing) pack(b *binpack.Budget) model.Outcome {
 	if p.refuted != nil {
-		return DoesNotFit
+		return model.DoesNotFit
 	}
-	outcome := Fits
+	outcome := model.Fits
 	tried := map[*group]bool{}
 	for _, t := range p.short {
-		if tried[p.root(t.group)] || p.insert(t) {
+		if tried[p.root(t.group)] {
+			continue
+		}
+		inserted := p.insert(t)
+		if inserted {
 			continue
 		}
 		tried[p.root(t.group)] = true
 		family := p.family(t.group)
 		switch p.repack(family, b) {
-		case DoesNotFit:
+		case model.DoesNotFit:
 			p.refuted = family
-			return DoesNotFit
-		case NotChecked:
-			outcome = NotChecked
+			return model.DoesNotFit
+		case model.NotChecked:
+			outcome = model.NotChecked
 		}
 	}
 	p.short = slices.DeleteFunc(p.short, func(t *tally) bool {
@@ -227,10 +234,32 @@ func (p *packing) insert(t *tally) bool {
 		if t.placed == t.want {
 			break
 		}
-		if at++; at == len(t.nodes) {
+		at++
+		if at == len(t.nodes) {
 			at = 0
 		}
 	}
 	p.cursor[t.group] = at
 	return t.placed == t.want
+}
+
+// assignedNodes returns the node of each pod in the assignment.
+func (p *packing) assignedNodes() map[*shape][]int {
+	spots := map[*shape][]int{}
+	for node := range p.world.nodes {
+		for _, part := range p.on[node] {
+			spots[part.shape] = append(spots[part.shape], slices.Repeat([]int{node}, part.count)...)
+		}
+	}
+	return spots
+}
+
+// addIfFits adds pods to the packing only if they fit.
+func (p *packing) addIfFits(s *shape, count int, b *binpack.Budget) bool {
+	p.add(s, count)
+	if p.pack(b) == model.Fits {
+		return true
+	}
+	p.add(s, -count)
+	return false
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 const (
@@ -21,12 +23,12 @@ type row struct {
 	total, allocatable, free int64
 	// obstacle says why the node takes no such work, and shortage what it lacks beside the GPUs.
 	obstacle, shortage string
-	holders            []*Holder
+	holders            []*model.Holder
 }
 
 // Picture draws one row for each node and GPU resource name that show accepts:
 // a bar of used and free units, the holders, and why the node takes no new work.
-func Picture(s *Snapshot, opts Options, show func(node, resource string) bool) string {
+func Picture(s *model.Snapshot, opts model.Options, show func(node, resource string) bool) string {
 	bare := *s
 	bare.Waiting = nil
 	w := newWorld(&bare, opts, nil)
@@ -45,25 +47,25 @@ func Picture(s *Snapshot, opts Options, show func(node, resource string) bool) s
 	return draw(rows, opts.Owner, "", true)
 }
 
-func (s *scenario) holdersByNode() map[string][]*Holder {
-	holders := map[string][]*Holder{}
+func (s *scenario) holdersByNode() map[string][]*model.Holder {
+	holders := map[string][]*model.Holder{}
 	add := func(fp footprint) {
 		for _, h := range fp.stay {
 			holders[h.Node] = append(holders[h.Node], h)
 		}
 	}
 	for id, all := range s.world.holders {
-		if _, replaced := s.prints[id]; !replaced {
+		if _, replaced := s.footprints[id]; !replaced {
 			add(footprint{stay: all})
 		}
 	}
-	for _, fp := range s.prints {
+	for _, fp := range s.footprints {
 		add(fp)
 	}
 	return holders
 }
 
-func (s *scenario) row(node int, resource string, holders []*Holder) row {
+func (s *scenario) row(node int, resource string, holders []*model.Holder) row {
 	n := &s.world.nodes[node]
 	return row{
 		node: n.Name, resource: resource, holders: holders,
@@ -81,7 +83,7 @@ func (r row) bar() string {
 	return strings.Repeat("■", int(max(0, cells-free-unhealthy))) + strings.Repeat("□", int(free)) + strings.Repeat("×", int(unhealthy))
 }
 
-func (r row) notes(owner string) string {
+func (r row) remarks(owner string) string {
 	unhealthy := ""
 	if r.total > r.allocatable {
 		unhealthy = fmt.Sprintf("%d unhealthy", r.total-r.allocatable)
@@ -90,8 +92,8 @@ func (r row) notes(owner string) string {
 }
 
 // describeHolders gives "ml/notebook 1, research/llm 4 (owner research-prod)".
-func describeHolders(holders []*Holder, resource, owner string) string {
-	held, owners := map[ID]int64{}, map[ID]string{}
+func describeHolders(holders []*model.Holder, resource, owner string) string {
+	held, owners := map[model.ID]int64{}, map[model.ID]string{}
 	for _, h := range holders {
 		if n := h.Demand.GPUs[resource]; n > 0 {
 			held[h.ID], owners[h.ID] = held[h.ID]+n, h.Owner
@@ -128,15 +130,16 @@ func draw(rows []row, owner, indent string, withResource bool) string {
 		if withResource {
 			line += fmt.Sprintf("%-*s  ", widths[1], c[1])
 		}
-		lines[i] = strings.TrimRight(fmt.Sprintf("%s%-*s  %*s free   %s", line, widths[2], c[2], widths[3], c[3], rows[i].notes(owner)), " ")
+		line = fmt.Sprintf("%s%-*s  %*s free   %s", line, widths[2], c[2], widths[3], c[3], rows[i].remarks(owner))
+		lines[i] = strings.TrimRight(line, " ")
 	}
 	return strings.Join(lines, "\n")
 }
 
 // picture draws the nodes that matter most to a demand, and counts the others.
-func (s *scenario) picture(d Demand) string {
+func (s *scenario) picture(d model.Demand) string {
 	w, shape, holders := s.world, s.world.shape(d), s.holdersByNode()
-	names := d.GPUs.names()
+	names := d.GPUs.Names()
 	var open, closed []row
 	for i := range w.nodes {
 		for _, name := range names {

@@ -6,14 +6,17 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"pgregory.net/rapid"
+
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
-func newPlacer() *Placer { return NewPlacer(Options{Owner: owner}) }
+func newPlacer() *Placer { return NewPlacer(model.Options{Owner: owner}) }
 
 func mustPlace(t *testing.T, p *Placer, c cluster, name string, gpus int64, node string) Placement {
 	t.Helper()
 	found := p.Place(c.Snapshot, vm(name), claim(gpus))
-	if found.Outcome != Fits || found.Node != node || found.OwnHold {
+	if found.Outcome != model.Fits || found.Node != node || found.OwnHold {
 		t.Fatalf("%s: want it on %s, got %+v", name, node, found)
 	}
 	return found
@@ -22,7 +25,7 @@ func mustPlace(t *testing.T, p *Placer, c cluster, name string, gpus int64, node
 func mustNotPlace(t *testing.T, p *Placer, c cluster, name string, gpus int64, ownHold bool) Placement {
 	t.Helper()
 	found := p.Place(c.Snapshot, vm(name), claim(gpus))
-	if found.Outcome != DoesNotFit || found.OwnHold != ownHold {
+	if found.Outcome != model.DoesNotFit || found.OwnHold != ownHold {
 		t.Fatalf("%s: want no room and OwnHold %v, got %+v", name, ownHold, found)
 	}
 	return found
@@ -63,7 +66,7 @@ func TestWaitingWorkKeepsItsRoom(t *testing.T) {
 	mustPlace(t, newPlacer(), newCluster(8).waiting("stuck", "", 16, true), "a", 8, "gpu-a")
 
 	p, c := newPlacer(), newCluster(8)
-	if found := p.Place(c.Snapshot, pool("p"), Claim{Demand: demand(2), Replicas: 3}); found.Outcome != Fits || found.Node != "" {
+	if found := p.Place(c.Snapshot, pool("p"), model.Claim{Demand: demand(2), Replicas: 3}); found.Outcome != model.Fits || found.Node != "" {
 		t.Fatalf("got %+v", found)
 	}
 	mustNotPlace(t, p, c, "a", 4, false)
@@ -105,13 +108,13 @@ func TestOnlyOurOwnReleasesAreWaitedFor(t *testing.T) {
 	mustNotPlace(t, p, c, "the room is promised", 4, false)
 
 	p = newPlacer()
-	p.Foresee([]Change{destroy("old"), create("a", 4)})
+	p.Foresee([]model.Change{destroy("old"), create("a", 4)})
 	mustNotPlace(t, p, c, "a", 4, true)
 	p.Release(vm("old"), "gpu-a")
 	mustPlace(t, p, c, "a", 4, "gpu-a")
 
 	p = newPlacer()
-	p.Foresee([]Change{create("a", 4)})
+	p.Foresee([]model.Change{create("a", 4)})
 	mustContain(t, mustNotPlace(t, p, c, "a", 4, false).Detail, "another state")
 
 	c = newCluster(4).theirs("x", "gpu-a", 4)
@@ -125,7 +128,7 @@ func TestOnlyWhatIsNotTakenAgainIsWaitedFor(t *testing.T) {
 	c := newCluster(8).ours("a", "gpu-a", 8)
 	for size, waits := range map[int64]bool{8: false, 6: false, 4: true} {
 		p := newPlacer()
-		p.Foresee([]Change{update("a", size), create("b", 4)})
+		p.Foresee([]model.Change{update("a", size), create("b", 4)})
 		mustNotPlace(t, p, c, "b", 4, waits)
 	}
 
@@ -171,9 +174,88 @@ func TestShortlist(t *testing.T) {
 
 func TestBlindPlacement(t *testing.T) {
 	p, c := newPlacer(), newCluster().quota(4, 0).blind()
-	for i, want := range []Outcome{NotChecked, NotChecked, DoesNotFit} {
+	for i, want := range []model.Outcome{model.NotChecked, model.NotChecked, model.DoesNotFit} {
 		if found := p.Place(c.Snapshot, vm(fmt.Sprint(i)), claim(2)); found.Outcome != want || found.Node != "" {
 			t.Errorf("VM %d: got %+v", i, found)
+		}
+	}
+}
+
+func TestApplyFindsItsOwnPlan(t *testing.T) {
+	applied := creates(2, 2, 2, 3, 3, 3, 3, 3, 3)
+	hungrier := creates(2, 2, 2, 2, 8, 8)
+	for i := range hungrier {
+		hungrier[i].Claim.Demand = withRequest(hungrier[i].Claim.Demand, resourceMemory, 1<<20)
+	}
+	for name, newer := range map[string][]model.Change{
+		"other sizes":         creates(8, 4, 4, 1, 1, 1, 1, 2, 2),
+		"some the same sizes": creates(2, 2, 2, 1, 1, 1, 1, 1, 1),
+		"only some VMs":       creates(2, 2, 2),
+		"other memory":        hungrier,
+	} {
+		t.Run(name, rapid.MakeCheck(func(t *rapid.T) {
+			p, c := newPlacer(), newCluster(8, 8, 8)
+			p.Foresee(newer, applied)
+			for _, change := range rapid.Permutation(applied).Draw(t, "order") {
+				if found := p.Place(c.Snapshot, change.ID, change.Claim); found.Outcome != model.Fits {
+					t.Fatal(found.Detail)
+				}
+			}
+		}))
+	}
+}
+
+func TestAnOlderPlanNeverCostsTheNewestItsRoom(t *testing.T) {
+	newest, older := creates(2, 2, 2, 2, 8, 8), creates(2, 2, 2, 3, 3, 3, 3, 3, 3)
+	p, c := newPlacer(), newCluster(8, 8, 8)
+	p.Foresee(newest, older)
+	for _, change := range newest {
+		if found := p.Place(c.Snapshot, change.ID, change.Claim); found.Outcome != model.Fits {
+			t.Fatal(found.Detail)
+		}
+	}
+}
+
+func TestOnlyAnotherSizeRulesAPlanOut(t *testing.T) {
+	// A plan without releases is seen to be followed by this: the VM does not wait for the old one.
+	c := newCluster(4).ours("old", "gpu-a", 4)
+	unknown := model.Change{ID: vm("a"), Action: model.Unknown, Reason: "gpus is not known until apply"}
+	selective := create("a", 4)
+	selective.Claim.Demand.NodeSelector = map[string]string{"zone": "a"}
+	for _, planned := range []model.Change{unknown, selective, create("a", 2)} {
+		p := newPlacer()
+		p.Expect(vm("a"), claim(4))
+		p.Foresee([]model.Change{planned})
+		ruledOut := planned.Claim.Demand.GPUs.Total() == 2
+		mustNotPlace(t, p, c, "a", 4, ruledOut)
+	}
+}
+
+func TestQueuedJobAwaitsRelease(t *testing.T) {
+	queued, sibling := job("queued", 2, 2), job("sibling", 1, 2)
+	for name, c := range map[string]struct {
+		cluster cluster
+		// plan is nil where apply has no memo of it.
+		plan []model.Change
+		want bool
+	}{
+		"our VM goes":                {newCluster(2).ours("a", "gpu-a", 2), []model.Change{destroy("a"), queued}, true},
+		"our VM stays":               {newCluster(2).ours("a", "gpu-a", 2), []model.Change{keep("a"), queued}, false},
+		"our VM may go":              {newCluster(2).ours("a", "gpu-a", 2), nil, true},
+		"another's VM":               {newCluster(2).theirs("x", "gpu-a", 2), nil, false},
+		"too little is released":     {newCluster(2).ours("a", "gpu-a", 1).theirs("x", "gpu-a", 1), nil, false},
+		"a job of this apply":        {newCluster(4).ours("a", "gpu-a", 2).run(sibling.ID, owner, "gpu-a", demand(2)), nil, false},
+		"its second pod has to wait": {newCluster(4).ours("a", "gpu-a", 2).run(queued.ID, owner, "gpu-a", demand(2)), []model.Change{destroy("a"), queued}, true},
+		"our VM has the quota":       {newCluster(8).ours("a", "gpu-a", 2).quota(2, 2), nil, true},
+	} {
+		p := NewPlacer(model.Options{Owner: owner})
+		if c.plan != nil {
+			p.Foresee(c.plan)
+		}
+		p.Expect(queued.ID, queued.Claim)
+		p.Expect(sibling.ID, sibling.Claim)
+		if got := p.AwaitsRelease(c.cluster.Snapshot, queued.ID, queued.Claim); got != c.want {
+			t.Errorf("%s: got %v", name, got)
 		}
 	}
 }

@@ -4,35 +4,38 @@ import (
 	"maps"
 	"math"
 	"slices"
+
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/binpack"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
-// size is how many nodes the pool has after the change, if it has some now.
+// sizeAfter is how many nodes a pool has under a claim, given how many it has now.
 // An autoscaler keeps any size between its limits.
-func (c Claim) size(now int) int { return max(c.Replicas, min(now, c.MaxReplicas)) }
+func sizeAfter(c model.Claim, now int) int { return max(c.Replicas, min(now, c.MaxReplicas)) }
 
-// size is the claim's, but that a pool which is made anew starts at its minimum.
-func (c Change) size(now int) int {
-	if c.Prior == (ID{}) {
+// size is sizeAfter for a change. A pool that is made anew starts at its minimum, whatever the old one has now.
+func (e *entry) size(now int) int {
+	if e.Prior == (model.ID{}) {
 		now = 0
 	}
-	return c.Claim.size(now)
+	return sizeAfter(e.Claim, now)
 }
 
 // resized is the footprint of a pool that is made, scaled or rolled.
-func (w *world) resized(v view, id ID, e *entry) footprint {
+func (w *world) resized(v view, id model.ID, e *entry) footprint {
 	c, live := e.Claim, w.live(id)
 	size := e.size(len(live))
 	if v.maxima {
 		size = max(size, c.MaxReplicas)
 	}
-	asked, anew := len(live)+len(w.waiting[id]), e.Prior == ID{}
+	asked, anew := len(live)+len(w.waiting[id]), e.Prior == model.ID{}
 	switch {
 	case size == 0 && !v.nothingFreed:
 		return footprint{}
-	case (c.Rollout != nil || anew && !w.returns(id, c)) && !v.nothingFreed:
-		return w.starting(footprint{}, v.estimate(c), size)
-	case e.Action != Resize && (size > asked || anew):
-		return w.starting(footprint{stay: live}, v.estimate(c), size-len(live))
+	case (c.Rollout != nil || anew && !w.keepsHosts(id, c)) && !v.nothingFreed:
+		return w.withStart(footprint{}, v.estimate(c), size)
+	case e.Action != model.Resize && (size > asked || anew):
+		return w.withStart(footprint{stay: live}, v.estimate(c), size-len(live))
 	case size >= len(live) || v.nothingFreed:
 		// Nodes that the pool has already asked for are no growth, even if they are stuck.
 		return w.kept(id, nil, max(c.Replicas, c.MaxReplicas)-len(live))
@@ -42,7 +45,7 @@ func (w *world) resized(v view, id ID, e *entry) footprint {
 	switch v.shrunk {
 	case allSurvivors:
 		for _, host := range w.hosts(live) {
-			fp.stay = append(fp.stay, slices.Repeat([]*Holder{host.largest}, min(host.pods, size))...)
+			fp.stay = append(fp.stay, slices.Repeat([]*model.Holder{host.largest}, min(host.pods, size))...)
 		}
 	case bestSurvivors:
 		// A pod on an overcommitted node could not be packed back onto it. Leaving it out only favours the plan.
@@ -56,16 +59,16 @@ func (w *world) resized(v view, id ID, e *entry) footprint {
 	return fp
 }
 
-// returns reports that a pool which is made anew would take all the places of the one that it replaces.
-func (w *world) returns(id ID, c Claim) bool {
+// keepsHosts reports whether a pool that is made anew would take every place of the one that it replaces.
+func (w *world) keepsHosts(id model.ID, c model.Claim) bool {
 	live := w.live(id)
-	return c.Replicas >= len(live) && len(w.robbersOf(id, true)) == 0 &&
-		!slices.ContainsFunc(live, func(h *Holder) bool { return !w.takesBack(h, c.Demand) })
+	return c.Replicas >= len(live) && len(w.takersOf(id, true)) == 0 &&
+		!slices.ContainsFunc(live, func(h *model.Holder) bool { return !w.takesBack(h, c.Demand) })
 }
 
-// survivorShape can stand only where a pod of the pool stands now. It needs a
-// resource of its own, of which each node has one for each such pod.
-func (w *world) survivorShape(id ID, pods []*Holder, d Demand) *shape {
+// survivorShape is the shape of the pods that a shrinking pool keeps. They can only be where its pods are now.
+// To enforce that, the shape needs a made-up resource, of which a node has one unit for each such pod.
+func (w *world) survivorShape(id model.ID, pods []*model.Holder, d model.Demand) *shape {
 	key := "a node of pool " + id.String()
 	if w.shapes[key] == nil {
 		places := map[string]int64{}
@@ -74,7 +77,7 @@ func (w *world) survivorShape(id ID, pods []*Holder, d Demand) *shape {
 			places[w.nodes[host.node].Name], g.nodes = int64(host.pods), append(g.nodes, host.node)
 		}
 		place := amount{w.dimensionOf(key, func(n *node) int64 { return places[n.Name] }), 1}
-		w.shapes[key] = &shape{group: &g, key: key, filter: &filter{}, need: append(w.amounts(d.need(), g.lead), place)}
+		w.shapes[key] = &shape{group: &g, key: key, filter: &filter{}, need: append(w.amounts(d.Need(), g.lead), place)}
 	}
 	return w.shapes[key]
 }
@@ -83,11 +86,11 @@ func (w *world) survivorShape(id ID, pods []*Holder, d Demand) *shape {
 // rollout, so smallest and largest bound them.
 type host struct {
 	node, pods        int
-	smallest, largest *Holder
+	smallest, largest *model.Holder
 }
 
-func (w *world) hosts(pods []*Holder) []host {
-	byNode := map[int][]*Holder{}
+func (w *world) hosts(pods []*model.Holder) []host {
+	byNode := map[int][]*model.Holder{}
 	for _, h := range pods {
 		if node, ok := w.nodeIndex[h.Node]; ok {
 			byNode[node] = append(byNode[node], h)
@@ -97,19 +100,20 @@ func (w *world) hosts(pods []*Holder) []host {
 	for _, node := range slices.Sorted(maps.Keys(byNode)) {
 		here := byNode[node]
 		h := host{node, len(here), here[0], here[0]}
-		if slices.ContainsFunc(here, func(other *Holder) bool { return !slices.Equal(w.needOf(other), w.needOf(here[0])) }) {
-			h.smallest = &Holder{ID: here[0].ID, Node: here[0].Node, Demand: envelope(here, smallest)}
-			h.largest = &Holder{ID: here[0].ID, Node: here[0].Node, Demand: envelope(here, largest)}
+		differs := func(other *model.Holder) bool { return !slices.Equal(w.needOf(other), w.needOf(here[0])) }
+		if slices.ContainsFunc(here, differs) {
+			h.smallest = &model.Holder{ID: here[0].ID, Node: here[0].Node, Demand: envelope(here, smallest)}
+			h.largest = &model.Holder{ID: here[0].ID, Node: here[0].Node, Demand: envelope(here, largest)}
 		}
 		hosts = append(hosts, h)
 	}
 	return hosts
 }
 
-// envelope picks each amount from among the pods' amounts.
-func envelope(pods []*Holder, pick func(a, b int64) int64) Demand {
-	of := func(part func(Demand) Resources) Resources {
-		r := Resources{}
+// envelope returns a demand that has, of each resource, the smallest or the largest amount among the pods.
+func envelope(pods []*model.Holder, pick func(a, b int64) int64) model.Demand {
+	of := func(part func(model.Demand) model.Resources) model.Resources {
+		r := model.Resources{}
 		for _, h := range pods {
 			maps.Copy(r, part(h.Demand))
 		}
@@ -120,12 +124,12 @@ func envelope(pods []*Holder, pick func(a, b int64) int64) Demand {
 		}
 		return r
 	}
-	return Demand{
+	return model.Demand{
 		Namespace: pods[0].Demand.Namespace,
 		Traits:    pods[0].Demand.Traits,
 		GPUs:      of(gpusOf),
 		Requests:  of(requestsOf),
-		Limits:    of(func(d Demand) Resources { return d.Limits }),
+		Limits:    of(func(d model.Demand) model.Resources { return d.Limits }),
 	}
 }
 
@@ -177,13 +181,13 @@ type shrink struct {
 
 // fitsEveryChoice reports whether the packing, which must not count the
 // shrinking pools, holds whichever pods they keep.
-func (p *packing) fitsEveryChoice(pools []shrink, b *budget) bool {
+func (p *packing) fitsEveryChoice(pools []shrink, b *binpack.Budget) bool {
 	const mostChoices = 2000
 	if families := p.families(); len(pools) == 1 && len(families) == 1 && len(families[0]) == 1 {
 		t, slots := families[0][0], p.room.slotsBeside(families[0][0].shape, pools[0].hosts, true)
 		return slots[min(pools[0].keep, len(slots)-1)] >= t.want
 	}
-	choices := budget{mostChoices}
+	choices := binpack.Budget{Left: mostChoices}
 	var choose func(pool int, hosts []host, keep int) bool
 	choose = func(pool int, hosts []host, keep int) bool {
 		switch {
@@ -191,7 +195,7 @@ func (p *packing) fitsEveryChoice(pools []shrink, b *budget) bool {
 		case pool+1 < len(pools):
 			return choose(pool+1, pools[pool+1].hosts, pools[pool+1].keep)
 		default:
-			return choices.spend(1) && b.spend(len(p.world.nodes)) && p.settle(b) == Fits
+			return choices.Spend(1) && b.Spend(len(p.world.nodes)) && p.pack(b) == model.Fits
 		}
 		h, elsewhere := hosts[0], 0
 		for _, other := range hosts[1:] {
@@ -200,7 +204,8 @@ func (p *packing) fitsEveryChoice(pools []shrink, b *budget) bool {
 		for n := min(h.pods, keep); n >= max(0, keep-elsewhere); n-- {
 			p.pin(h.largest, n)
 			fits := choose(pool, hosts[1:], keep-n)
-			if p.pin(h.largest, -n); !fits {
+			p.pin(h.largest, -n)
+			if !fits {
 				return false
 			}
 		}

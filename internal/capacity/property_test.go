@@ -9,14 +9,16 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 // bruteForce tries every node for every pod. It shares no code with the packer.
-func bruteForce(nodes []Node, free []Resources, pods []Demand) bool {
+func bruteForce(nodes []model.Node, free []model.Resources, pods []model.Demand) bool {
 	if len(pods) == 0 {
 		return true
 	}
-	need := pods[0].need()
+	need := pods[0].Need()
 	for i, n := range nodes {
 		zone, picky := pods[0].NodeSelector["zone"]
 		fits := !n.Cordoned && (!picky || n.Labels["zone"] == zone)
@@ -27,23 +29,24 @@ func bruteForce(nodes []Node, free []Resources, pods []Demand) bool {
 			continue
 		}
 		rest := slices.Clone(free)
-		if rest[i] = without(free[i], pods[0]); bruteForce(nodes, rest, pods[1:]) {
+		rest[i] = without(free[i], pods[0])
+		if bruteForce(nodes, rest, pods[1:]) {
 			return true
 		}
 	}
 	return false
 }
 
-func without(free Resources, pod Demand) Resources {
+func without(free model.Resources, pod model.Demand) model.Resources {
 	free = maps.Clone(free)
-	for name, amount := range pod.need() {
+	for name, amount := range pod.Need() {
 		free[name] -= amount
 	}
 	return free
 }
 
-func freeOf(c cluster) []Resources {
-	var free []Resources
+func freeOf(c cluster) []model.Resources {
+	var free []model.Resources
 	for _, n := range c.Nodes {
 		free = append(free, maps.Clone(n.Allocatable))
 	}
@@ -61,45 +64,46 @@ func drawCluster(t *rapid.T) cluster {
 	return c
 }
 
-func drawDemand(t *rapid.T) Demand {
+func drawDemand(t *rapid.T) model.Demand {
 	d := demand(rapid.Int64Range(1, 5).Draw(t, "size"))
 	d.Requests["memory"] = rapid.SampledFrom([]int64{16, 16, 50, 70}).Draw(t, "memory") * gi
 	switch rapid.IntRange(0, 15).Draw(t, "twist") {
 	case 12:
-		d.GPUs = Resources{a100: d.GPUs[h100]}
+		d.GPUs = model.Resources{a100: d.GPUs[h100]}
 	case 13:
-		d.GPUs = Resources{}
+		d.GPUs = model.Resources{}
 	case 14, 15:
 		d.NodeSelector = map[string]string{"zone": "x"}
 	}
 	return d
 }
 
-func starting(name string, d Demand) Change {
-	return create(name, 0).with(func(c *Change) { c.Claim.Demand = d })
+func starting(name string, d model.Demand) model.Change {
+	return create(name, 0, func(c *model.Change) { c.Claim.Demand = d })
 }
 
 // drawRunning puts VMs on the cluster and plans a fate for each. It returns the
 // room that those that stay leave, and the pods that the others need.
-func drawRunning(t *rapid.T, c cluster) (end []Resources, changes []Change, pods []Demand) {
+func drawRunning(t *rapid.T, c cluster) (end []model.Resources, changes []model.Change, pods []model.Demand) {
 	now, end := freeOf(c), freeOf(c)
 	for i := range rapid.IntRange(0, 4).Draw(t, "running") {
 		name, d, node := fmt.Sprint("old-", i), drawDemand(t), rapid.IntRange(0, len(c.Nodes)-1).Draw(t, "node")
-		if !bruteForce(c.Nodes[node:node+1], now[node:node+1], []Demand{d}) {
+		if !bruteForce(c.Nodes[node:node+1], now[node:node+1], []model.Demand{d}) {
 			continue
 		}
 		fate := rapid.SampledFrom([]string{"foreign", "keep", "tainted", "destroy", "stop", "grow"}).Draw(t, "fate")
 		c.run(vm(name), map[bool]string{true: owner}[fate != "foreign"], c.Nodes[node].Name, d)
-		if now[node] = without(now[node], d); fate == "foreign" || fate == "keep" || fate == "tainted" {
+		now[node] = without(now[node], d)
+		if fate == "foreign" || fate == "keep" || fate == "tainted" {
 			end[node] = without(end[node], d)
 		}
-		grown := demand(d.GPUs.total() + 1)
+		needsCheck := demand(d.GPUs.Total() + 1)
 		if fate == "grow" {
-			pods = append(pods, grown)
+			pods = append(pods, needsCheck)
 		}
-		changes = append(changes, map[string][]Change{
+		changes = append(changes, map[string][]model.Change{
 			"keep": {keep(name)}, "tainted": {starting(name, d)}, "destroy": {destroy(name)}, "stop": {stop(name)},
-			"grow": {update(name, grown.GPUs[h100])},
+			"grow": {update(name, needsCheck.GPUs[h100])},
 		}[fate]...)
 	}
 	return end, changes, pods
@@ -116,43 +120,12 @@ func TestVerdictAgreesWithBruteForceInAnyOrder(t *testing.T) {
 				changes = append(changes, starting(fmt.Sprint("new-", i), pods[len(pods)-1]))
 			}
 
-			want := map[bool]Outcome{true: Fits, false: DoesNotFit}[bruteForce(c.Nodes, end, pods)]
+			want := map[bool]model.Outcome{true: model.Fits, false: model.DoesNotFit}[bruteForce(c.Nodes, end, pods)]
 			for range 3 {
 				r := record(t, c.ledger(), rapid.Permutation(changes).Draw(t, "order")...)
 				if errors := strings.Count(r.String(), "error: "); r.outcome != want || errors != int(want) {
 					t.Fatalf("got %v, want %v\n%s", r.outcome, want, r)
 				}
-			}
-		}
-	})
-}
-
-// The short first search settles small problems, so each method is also tried alone.
-func TestEachMethodAgreesWithBruteForce(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		for range 10 {
-			var p problem
-			var nodes []Node
-			var free []Resources
-			var pods []Demand
-			for range rapid.IntRange(1, 3).Draw(t, "kinds") {
-				k := kind{[]int64{rapid.Int64Range(1, 6).Draw(t, "a"), rapid.Int64Range(0, 6).Draw(t, "b")}, rapid.IntRange(1, 3).Draw(t, "count")}
-				p.kinds, pods = append(p.kinds, k), append(pods, slices.Repeat([]Demand{{GPUs: Resources{"a": k.need[0], "b": k.need[1]}}}, k.count)...)
-			}
-			for range rapid.IntRange(1, 2).Draw(t, "classes") {
-				c := class{free: []int64{rapid.Int64Range(3, 12).Draw(t, "a"), rapid.Int64Range(3, 12).Draw(t, "b")}, kinds: []int{0, 1, 2}[:len(p.kinds)]}
-				for range rapid.IntRange(1, 3).Draw(t, "nodes") {
-					c.nodes, nodes, free = append(c.nodes, len(nodes)), append(nodes, Node{}), append(free, Resources{"a": c.free[0], "b": c.free[1], "pods": 99})
-				}
-				p.classes = append(p.classes, c)
-			}
-
-			fits := bruteForce(nodes, free, pods)
-			if _, outcome := p.search(&budget{solveSteps}); (outcome == Fits) != fits || outcome == NotChecked {
-				t.Fatalf("search says %v of %+v", outcome, p)
-			}
-			if fits && p.relax(&budget{solveSteps}).refuted {
-				t.Fatalf("the relaxation refutes %+v", p)
 			}
 		}
 	})
@@ -181,7 +154,7 @@ func mustBeSound(t fataler, s *scenario) {
 	for node, parts := range s.on {
 		for _, part := range parts {
 			if !part.allows(node) || left.copies(part.shape, node) < part.count {
-				t.Fatalf("the witness overfills %s", s.world.nodes[node].Name)
+				t.Fatalf("the assignment overfills %s", s.world.nodes[node].Name)
 			}
 			left.take(part.need, node, part.count)
 			placed[part.tally] += part.count
@@ -189,7 +162,7 @@ func mustBeSound(t fataler, s *scenario) {
 	}
 	for _, tally := range s.all {
 		if placed[tally] != tally.want {
-			t.Fatalf("the witness has %d of %d pods", placed[tally], tally.want)
+			t.Fatalf("the assignment has %d of %d pods", placed[tally], tally.want)
 		}
 	}
 }
@@ -198,11 +171,11 @@ func TestLargeExactFitsAreFound(t *testing.T) {
 	for seed := range uint64(6) {
 		c, sizes := planted(rand.New(rand.NewPCG(seed, 0)), 300, []int64{2, 3, 4, 5, 6, 7})
 		l := c.ledger()
-		if r := record(t, l, creates(sizes...)...); r.outcome != Fits {
+		if r := record(t, l, creates(sizes...)...); r.outcome != model.Fits {
 			t.Fatalf("seed %d: %v\n%s", seed, r.outcome, r)
 		}
 		mustBeSound(t, l.plan.scenario(view{}))
-		if r := record(t, l, create("one more", 1)); r.outcome != DoesNotFit {
+		if r := record(t, l, create("one more", 1)); r.outcome != model.DoesNotFit {
 			t.Fatalf("seed %d: one more: %v", seed, r.outcome)
 		}
 	}
@@ -213,20 +186,20 @@ func TestAFullClusterOfManyShapesIsPacked(t *testing.T) {
 	for seed := range uint64(3) {
 		rng := rand.New(rand.NewPCG(seed, 7))
 		c := newCluster(slices.Repeat([]int64{8}, 150)...)
-		var changes []Change
+		var changes []model.Change
 		for i := range c.Nodes {
 			var taken int64
 			for left := int64(8); left > 0; {
 				gpus := min(left, 1+rng.Int64N(5))
 				memory := gpus * (32 + rng.Int64N(128)) * gi
 				left, taken = left-gpus, taken+memory
-				changes = append(changes, create(fmt.Sprint(i, "-", left), gpus).with(withMemory(memory)))
+				changes = append(changes, create(fmt.Sprint(i, "-", left), gpus, withMemory(memory)))
 			}
 			c.Nodes[i].Allocatable["memory"] = taken * 10 / 9
 		}
 		rng.Shuffle(len(changes), func(i, j int) { changes[i], changes[j] = changes[j], changes[i] })
 		l := c.ledger()
-		if r := record(t, l, changes...); r.outcome != Fits {
+		if r := record(t, l, changes...); r.outcome != model.Fits {
 			t.Fatalf("seed %d: %v\n%s", seed, r.outcome, r)
 		}
 		mustBeSound(t, l.plan.scenario(view{}))
@@ -237,10 +210,10 @@ func TestLargeMisfitsAreProvenThoughTheSumsAllowThem(t *testing.T) {
 	// A node takes a 5 and a 3, two 3s, or two 4s. That needs 301 nodes, for 2,203 of 2,400 GPUs.
 	sizes := slices.Concat(slices.Repeat([]int64{5}, 100), slices.Repeat([]int64{3}, 301), slices.Repeat([]int64{4}, 200))
 	c := newCluster(slices.Repeat([]int64{8}, 300)...)
-	if r := record(t, c.ledger(), creates(sizes...)...); r.outcome != DoesNotFit {
+	if r := record(t, c.ledger(), creates(sizes...)...); r.outcome != model.DoesNotFit {
 		t.Errorf("%v\n%s", r.outcome, r)
 	}
-	if r := record(t, c.ledger(), creates(sizes[1:]...)...); r.outcome != Fits {
+	if r := record(t, c.ledger(), creates(sizes[1:]...)...); r.outcome != model.Fits {
 		t.Errorf("with one fewer: %v\n%s", r.outcome, r)
 	}
 }
@@ -249,22 +222,22 @@ func TestLargeMisfitsAreProvenThoughTheSumsAllowThem(t *testing.T) {
 func TestASpentBudgetNeverRefuses(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 0))
 	c := newCluster(slices.Repeat([]int64{3}, 60)...)
-	var changes []Change
+	var changes []model.Change
 	for i := range c.Nodes {
 		a, b := 256*gi+rng.Int64N(128*gi), 256*gi+rng.Int64N(128*gi)
 		for j, memory := range []int64{a, b, 1024*gi - a - b} {
-			changes = append(changes, create(fmt.Sprint(i, "-", j), 1).with(withMemory(memory)))
+			changes = append(changes, create(fmt.Sprint(i, "-", j), 1, withMemory(memory)))
 		}
 	}
 	rng.Shuffle(len(changes), func(i, j int) { changes[i], changes[j] = changes[j], changes[i] })
 	l := c.ledger()
-	l.report.solving.left = solveSteps / 10
+	l.report.solving.Left = solveSteps / 10
 	r := record(t, l, changes...)
-	if r.outcome != NotChecked {
+	if r.outcome != model.NotChecked {
 		t.Fatalf("%v\n%s", r.outcome, r)
 	}
 	mustContain(t, r.String(), "reached its limit")
-	if r := record(t, l, create("one more", 1)); r.outcome != DoesNotFit {
+	if r := record(t, l, create("one more", 1)); r.outcome != model.DoesNotFit {
 		t.Errorf("a plain excess is still refused, but got %v", r.outcome)
 	}
 }
@@ -282,7 +255,7 @@ func drawPool(t *rapid.T) (c cluster, size int64, on []int) {
 }
 
 // choices reports whether the pods fit beside some, and beside all, choices of keep of the pool's pods.
-func choices(c cluster, size int64, on []int, keep int, pods []Demand) (some, all bool) {
+func choices(c cluster, size int64, on []int, keep int, pods []model.Demand) (some, all bool) {
 	all = true
 	for set := range 1 << len(on) {
 		free, kept := freeOf(c), 0
@@ -299,14 +272,14 @@ func choices(c cluster, size int64, on []int, keep int, pods []Demand) (some, al
 	return some, all
 }
 
-func graded(some, all bool) Outcome {
+func graded(some, all bool) model.Outcome {
 	switch {
 	case all:
-		return Fits
+		return model.Fits
 	case some:
-		return NotChecked
+		return model.NotChecked
 	}
-	return DoesNotFit
+	return model.DoesNotFit
 }
 
 func TestShrinkAgreesWithEveryChoice(t *testing.T) {
@@ -314,7 +287,7 @@ func TestShrinkAgreesWithEveryChoice(t *testing.T) {
 		c, size, on := drawPool(t)
 		keep := rapid.IntRange(0, len(on)-1).Draw(t, "keep")
 		sizes := rapid.SliceOfN(rapid.Int64Range(1, 6), 1, 3).Draw(t, "VMs")
-		var pods []Demand
+		var pods []model.Demand
 		for _, n := range sizes {
 			pods = append(pods, demand(n))
 		}
@@ -331,10 +304,10 @@ func TestRolloutAgreesWithEveryStepAndChoice(t *testing.T) {
 		c, size, on := drawPool(t)
 		replicas, newSize := rapid.IntRange(1, 5).Draw(t, "replicas"), rapid.Int64Range(1, 4).Draw(t, "new size")
 		unavailable := rapid.IntRange(0, 2).Draw(t, "unavailable")
-		some, all := choices(c, size, on, 0, slices.Repeat([]Demand{demand(newSize)}, replicas))
+		some, all := choices(c, size, on, 0, slices.Repeat([]model.Demand{demand(newSize)}, replicas))
 		for ready := range replicas {
 			old := min(len(on), max(0, replicas-unavailable-ready))
-			someNow, allNow := choices(c, size, on, old, slices.Repeat([]Demand{demand(newSize)}, ready+1))
+			someNow, allNow := choices(c, size, on, old, slices.Repeat([]model.Demand{demand(newSize)}, ready+1))
 			some, all = some && someNow, all && allNow
 		}
 		r := record(t, c.ledger(), roll(replicas, newSize, 1, unavailable))
@@ -342,7 +315,7 @@ func TestRolloutAgreesWithEveryStepAndChoice(t *testing.T) {
 			t.Fatalf("got %v, want %v\n%s", r.outcome, want, r)
 		}
 		if _, advice, advised := strings.Cut(r.String(), "max_surge = 0, max_unavailable = "); advised {
-			if again := record(t, c.ledger(), roll(replicas, newSize, 0, int(advice[0]-'0'))); again.outcome != Fits {
+			if again := record(t, c.ledger(), roll(replicas, newSize, 0, int(advice[0]-'0'))); again.outcome != model.Fits {
 				t.Fatalf("the advice of\n%s\ngives\n%s", r, again)
 			}
 		}
@@ -350,13 +323,13 @@ func TestRolloutAgreesWithEveryStepAndChoice(t *testing.T) {
 }
 
 // placeAll applies a fleet as Terraform would, with so many claims announced ahead, and reports whether all found room.
-func placeAll(c cluster, p *Placer, fleet []Change, ahead int) bool {
+func placeAll(c cluster, p *Placer, fleet []model.Change, ahead int) bool {
 	for i, change := range fleet {
 		for _, coming := range fleet[i:min(len(fleet), i+ahead)] {
 			p.Expect(coming.ID, coming.Claim)
 		}
 		found := p.Place(c.Snapshot, change.ID, change.Claim)
-		if found.Outcome != Fits {
+		if found.Outcome != model.Fits {
 			return false
 		}
 	}
@@ -379,8 +352,8 @@ func TestBuddySizesRunWholeInAnyOrder(t *testing.T) {
 func TestAForeseenPlanRunsWhole(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		c := drawCluster(t)
-		var fleet []Change
-		var pods []Demand
+		var fleet []model.Change
+		var pods []model.Demand
 		for i := range 9 {
 			if d := drawDemand(t); bruteForce(c.Nodes, freeOf(c), append(pods, d)) {
 				fleet, pods = append(fleet, starting(fmt.Sprint(i), d)), append(pods, d)

@@ -2,14 +2,20 @@ package capacity
 
 import (
 	"cmp"
+	"fmt"
 	"iter"
 	"maps"
+	"slices"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 // quotaKey is one limit of one ResourceQuota.
 type quotaKey struct {
-	quota *Quota
+	quota *model.Quota
 	name  string
 }
 
@@ -19,7 +25,7 @@ func (k quotaKey) hard() int64 { return k.quota.Hard[k.name] }
 const mostCharge = 1 << 56
 
 // indexQuotas counts GPUs by the pods that hold them, where all can be seen. A quota's status goes on
-// counting a pod for a while after it has gone, and stops counting one whose deletion is overdue.
+// heldClause a pod for a while after it has gone, and stops counting one whose deletion is overdue.
 func (w *world) indexQuotas() {
 	for _, q := range w.Quotas {
 		q.Used = maps.Clone(q.Used)
@@ -36,7 +42,8 @@ func (w *world) indexQuotas() {
 func (w *world) requested(key quotaKey) (all, leaving int64) {
 	for i := range w.Holders {
 		n := w.charge(key, &w.Holders[i].Demand)
-		if all += n; w.Holders[i].Leaving {
+		all += n
+		if w.Holders[i].Leaving {
 			leaving += n
 		}
 	}
@@ -49,15 +56,15 @@ func (w *world) requested(key quotaKey) (all, leaving int64) {
 }
 
 // charge is what one pod is sure to count against a limit.
-func (w *world) charge(key quotaKey, d *Demand) int64 {
+func (w *world) charge(key quotaKey, d *model.Demand) int64 {
 	if w.matches(key.quota, d) != surely {
 		return 0
 	}
-	return d.usage(key.name)
+	return quotaUsage(d, key.name)
 }
 
 // charges yields what one pod counts against each limit of its namespace.
-func (w *world) charges(d *Demand) iter.Seq2[quotaKey, int64] {
+func (w *world) charges(d *model.Demand) iter.Seq2[quotaKey, int64] {
 	return func(yield func(quotaKey, int64) bool) {
 		for _, q := range w.quotas[d.Namespace] {
 			for name := range q.Hard {
@@ -69,7 +76,8 @@ func (w *world) charges(d *Demand) iter.Seq2[quotaKey, int64] {
 	}
 }
 
-func (d *Demand) usage(limit string) int64 {
+// quotaUsage is what one pod counts against a limit of a quota that matches it.
+func quotaUsage(d *model.Demand, limit string) int64 {
 	if limit == resourcePods || limit == "count/pods" {
 		return 1
 	}
@@ -83,11 +91,12 @@ func (d *Demand) usage(limit string) int64 {
 	return d.GPUs[name] + d.Requests[name]
 }
 
+// times multiplies an amount by a count of either sign, and caps the result at mostCharge.
 func times(n int64, count int) int64 {
 	return min(n, mostCharge/max(1, int64(count), -int64(count))) * int64(count)
 }
 
-func (s *scenario) charge(d *Demand, count int) {
+func (s *scenario) charge(d *model.Demand, count int) {
 	for key, n := range s.world.charges(d) {
 		s.charged[key] += times(n, count)
 	}
@@ -121,7 +130,7 @@ func compareQuotaKeys(a, b quotaKey) int {
 }
 
 // admits reports whether the quotas have room for one more pod.
-func (s *scenario) admits(d *Demand) bool {
+func (s *scenario) admits(d *model.Demand) bool {
 	for key, n := range s.world.charges(d) {
 		if n > key.hard()-s.used(key) {
 			return false
@@ -131,11 +140,113 @@ func (s *scenario) admits(d *Demand) bool {
 }
 
 // aboveQuota returns a limit that one pod exceeds all by itself.
-func (w *world) aboveQuota(d *Demand) (first quotaKey, above bool) {
+func (w *world) aboveQuota(d *model.Demand) (first quotaKey, above bool) {
 	for key, n := range w.charges(d) {
 		if n > key.hard() && (!above || compareQuotaKeys(key, first) < 0) {
 			first, above = key, true
 		}
 	}
 	return first, above
+}
+
+// match is whether a quota counts a pod, by the rules of Kubernetes' pod evaluator. Only a sure match
+// can prove a refusal. The values are ordered, so that min is "and", and surely-m is "not m".
+type match int
+
+const (
+	never match = iota
+	perhaps
+	surely
+)
+
+func matchIf(condition bool) match {
+	if condition {
+		return surely
+	}
+	return never
+}
+
+// matches requires all of a quota's scopes.
+func (w *world) matches(q *model.Quota, d *model.Demand) match {
+	all := matchIf(q.Namespace == d.Namespace)
+	for _, scope := range q.Scopes {
+		all = min(all, w.inScope(scope, d))
+	}
+	return all
+}
+
+func (w *world) inScope(scope corev1.ScopedResourceSelectorRequirement, d *model.Demand) match {
+	switch scope.ScopeName {
+	case corev1.ResourceQuotaScopeTerminating:
+		return matchIf(d.Traits.Terminating)
+	case corev1.ResourceQuotaScopeNotTerminating:
+		return matchIf(!d.Traits.Terminating)
+	case corev1.ResourceQuotaScopeBestEffort:
+		return bestEffort(d)
+	case corev1.ResourceQuotaScopeNotBestEffort:
+		return surely - bestEffort(d)
+	case corev1.ResourceQuotaScopeCrossNamespacePodAffinity:
+		return matchIf(d.Traits.CrossNamespace)
+	case corev1.ResourceQuotaScopePriorityClass:
+		return w.inPriorityScope(scope, d)
+	default:
+		return never // Such as VolumeAttributesClass, which is for disks.
+	}
+}
+
+// bestEffort is unsure of a pod that has yet to be made, as a LimitRange may give it a size.
+func bestEffort(d *model.Demand) match {
+	switch {
+	case d.Passthrough, d.Requests[resourceCPU] > 0, d.Requests[resourceMemory] > 0, d.Limits.Total() > 0:
+		return never
+	case d.Traits.Admitted:
+		return surely
+	}
+	return perhaps
+}
+
+func (w *world) inPriorityScope(scope corev1.ScopedResourceSelectorRequirement, d *model.Demand) match {
+	class := d.Traits.PriorityClass
+	if class == "" && !d.Traits.Admitted {
+		if w.PrioritiesHidden {
+			return perhaps
+		}
+		class = w.DefaultPriority
+	}
+	listed := class != "" && slices.Contains(scope.Values, class)
+	switch scope.Operator {
+	case corev1.ScopeSelectorOpIn:
+		return matchIf(listed)
+	case corev1.ScopeSelectorOpNotIn:
+		return matchIf(!listed)
+	case corev1.ScopeSelectorOpDoesNotExist:
+		return matchIf(class == "")
+	default:
+		return matchIf(class != "")
+	}
+}
+
+// whyQuotaUnchecked says, as a clause, why a quota might keep out a new pod although no limit is known to be exceeded.
+func (w *world) whyQuotaUnchecked(d *model.Demand) string {
+	for _, q := range w.quotas[d.Namespace] {
+		matches := w.matches(q, d)
+		if matches == never {
+			continue
+		}
+		for _, limit := range slices.Sorted(maps.Keys(q.Hard)) {
+			// A quota on these two refuses a pod that does not state them. KubeVirt does so for a VM.
+			setting := strings.TrimPrefix(strings.TrimPrefix(limit, "requests."), "limits.")
+			unstated := !d.Passthrough && (setting == resourceCPU || setting == resourceMemory) && quotaUsage(d, limit) == 0
+			switch {
+			case unstated:
+				return fmt.Sprintf("ResourceQuota %s/%s counts %s, and so refuses its pods unless the namespace gives them a default. Set %s", q.Namespace, q.Name, limit, setting)
+			case matches == surely || quotaUsage(d, limit) == 0:
+			case !w.PrioritiesHidden || !q.ByPriority():
+				return fmt.Sprintf("whether ResourceQuota %s/%s counts a pod that states no size depends on the namespace's defaults. Set cpu or memory", q.Namespace, q.Name)
+			default:
+				return fmt.Sprintf("whether ResourceQuota %s/%s counts it depends on the default priority class, and this identity may not list priority classes", q.Namespace, q.Name)
+			}
+		}
+	}
+	return ""
 }

@@ -2,13 +2,13 @@ package capacity
 
 import (
 	"cmp"
-	"fmt"
+	"encoding/binary"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 // shape stands for all pods that the scheduler cannot tell apart.
@@ -58,57 +58,16 @@ func (s *shape) allows(node int) bool {
 	return ok
 }
 
-func (w *world) filter(d Demand) *filter { return w.filterAt(constraintsKey(d), d) }
-
-func (w *world) filterAt(key string, d Demand) *filter {
-	f := w.filters[key]
-	if f == nil {
-		f = newFilter(d)
-		f.nodes = slices.DeleteFunc(w.candidates(d), func(node int) bool { return f.obstacle(&w.nodes[node]).cause != noCause })
-		w.filters[key] = f
-	}
-	return f
-}
-
-// candidates returns, in order, the nodes outside which none can match. On a large cluster each
-// waiting VM has a shortlist of its own, and matching them all against every node takes seconds.
-func (w *world) candidates(d Demand) (nodes []int) {
-	if hostnames := requiredHostnames(d); hostnames != nil {
-		for _, hostname := range hostnames {
-			nodes = append(nodes, w.hostIndex[hostname]...)
-		}
-		slices.Sort(nodes)
-		return slices.Compact(nodes)
-	}
-	for i := range w.nodes {
-		nodes = append(nodes, i)
-	}
-	return nodes
-}
-
-func requiredHostnames(d Demand) []string {
-	for _, selector := range d.Affinity {
-		if selector == nil || len(selector.NodeSelectorTerms) != 1 {
-			continue
-		}
-		for _, rule := range selector.NodeSelectorTerms[0].MatchExpressions {
-			if rule.Key == corev1.LabelHostname && rule.Operator == corev1.NodeSelectorOpIn {
-				return rule.Values
-			}
-		}
-	}
-	return nil
-}
-
-func (w *world) shape(d Demand) *shape {
-	constraints, need := constraintsKey(d), d.need()
+func (w *world) shape(d model.Demand) *shape {
+	constraints, need := constraintsKey(d), d.Need()
 	key := resourcesKey(need) + constraints
 	if s := w.shapes[key]; s != nil {
 		return s
 	}
 	s := &shape{key: key, filter: w.filterAt(constraints, d)}
 	gpus := resourcesKey(d.GPUs)
-	if s.group = w.groupOf[gpus+constraints]; s.group == nil {
+	s.group = w.groupOf[gpus+constraints]
+	if s.group == nil {
 		s.group = w.group(d.GPUs, s.filter.nodes)
 		w.groupOf[gpus+constraints] = s.group
 	}
@@ -118,22 +77,26 @@ func (w *world) shape(d Demand) *shape {
 }
 
 // group returns the group that wants these GPUs from those of the nodes that have them.
-func (w *world) group(gpus Resources, nodes []int) *group {
-	g := &group{lead: w.dimension(resourcePods), size: 1, gpus: gpus.total(), nodes: slices.Clone(nodes)}
-	for _, name := range slices.Backward(gpus.names()) {
+func (w *world) group(gpus model.Resources, nodes []int) *group {
+	g := &group{lead: w.dimension(resourcePods), size: 1, gpus: gpus.Total(), nodes: slices.Clone(nodes)}
+	for _, name := range slices.Backward(gpus.Names()) {
 		g.lead, g.size = w.dimension(name), gpus[name]
 		g.nodes = slices.DeleteFunc(g.nodes, func(i int) bool { return w.nodes[i].Allocatable[name] < g.size })
 	}
-	key := string(appendInts([]byte(resourcesKey(gpus)), g.nodes))
+	encoded := []byte(resourcesKey(gpus))
+	for _, node := range g.nodes {
+		encoded = binary.AppendUvarint(encoded, uint64(node))
+	}
+	key := string(encoded)
 	if w.groups[key] == nil {
 		w.groups[key] = g
 	}
 	return w.groups[key]
 }
 
-func (w *world) amounts(need Resources, lead int) []amount {
+func (w *world) amounts(need model.Resources, lead int) []amount {
 	amounts := []amount{{lead, need[w.dimensions[lead]]}}
-	for _, name := range need.names() {
+	for _, name := range need.Names() {
 		if dim := w.dimension(name); dim != lead {
 			amounts = append(amounts, amount{dim, need[name]})
 		}
@@ -141,10 +104,10 @@ func (w *world) amounts(need Resources, lead int) []amount {
 	return amounts
 }
 
-// resourcesKey pads the amounts, so that keys sort as the amounts do.
-func resourcesKey(r Resources) string {
+// resourcesKey writes the number of digits before each amount, so that keys sort as the amounts do.
+func resourcesKey(r model.Resources) string {
 	var key []byte
-	for _, name := range r.names() {
+	for _, name := range r.Names() {
 		digits := strconv.FormatInt(r[name], 10)
 		key = append(append(key, name...), byte(len(digits)))
 		key = append(key, digits...)
@@ -152,27 +115,12 @@ func resourcesKey(r Resources) string {
 	return string(append(key, 0))
 }
 
-func constraintsKey(d Demand) string {
-	var key strings.Builder
-	fmt.Fprintf(&key, "%q", d.NodeSelector)
-	for _, terms := range d.Affinity {
-		if terms != nil {
-			encoded, _ := terms.Marshal() // It fails for no value of this type.
-			fmt.Fprintf(&key, "%d:%s", len(encoded), encoded)
-		}
-	}
-	for _, t := range d.Tolerations {
-		fmt.Fprintf(&key, "%q", []string{t.Key, string(t.Operator), t.Value, string(t.Effect)})
-	}
-	return key.String()
-}
-
 // room holds an amount for each dimension and node. A column is copied from
 // the world when it is first used.
 type room struct {
 	world   *world
 	columns [][]int64
-	// suited is the last family that suitsBuddies passed in this very room. More pods of its shapes change nothing.
+	// suited caches the last family that passed suitsBuddies. It holds until the room changes.
 	suited []*tally
 }
 

@@ -9,15 +9,17 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 // drawAnything draws a plan with all that has a rule of its own: pools, jobs, quotas, waiting work and modes.
-func drawAnything(t *rapid.T) (cluster, []Change) {
+func drawAnything(t *rapid.T) (cluster, []model.Change) {
 	c := drawCluster(t)
 	_, changes, _ := drawRunning(t, c)
 	upTo := func(most int, label string) int { return rapid.IntRange(0, most).Draw(t, label) }
 	size := func() int64 { return int64(1 + upTo(3, "size")) }
-	for _, id := range []ID{pool("p"), pool("q")}[:upTo(2, "pools")] {
+	for _, id := range []model.ID{pool("p"), pool("q")}[:upTo(2, "pools")] {
 		each, pods := size(), 0
 		for range upTo(3, "pods") {
 			if n := c.Nodes[upTo(len(c.Nodes)-1, "host")]; n.Allocatable[h100]-n.Used[h100] >= each {
@@ -25,18 +27,19 @@ func drawAnything(t *rapid.T) (cluster, []Change) {
 				pods++
 			}
 		}
-		change := rapid.SampledFrom([]Change{
-			{Prior: id}, {Prior: id, Action: Destroy}, newPool("", 1+upTo(pods, "replicas"), each), scale(upTo(pods+1, "replicas"), each),
+		change := rapid.SampledFrom([]model.Change{
+			{Prior: id}, {Prior: id, Action: model.Destroy}, newPool("", 1+upTo(pods, "replicas"), each), scale(upTo(pods+1, "replicas"), each),
 			roll(1+upTo(pods, "replicas"), size(), 1, upTo(1, "unavailable")),
 		}).Draw(t, "change")
-		if change.ID = id; change.Prior != (ID{}) {
+		change.ID = id
+		if change.Prior != (model.ID{}) {
 			change.Prior = id
 		}
 		changes = append(changes, change)
 	}
 	for i := range upTo(2, "waiting") {
 		name := fmt.Sprint("waiting-", i)
-		fate := rapid.SampledFrom([][]Change{nil, nil, {keep(name)}, {destroy(name)}, {create(name, size())}}).Draw(t, "fate")
+		fate := rapid.SampledFrom([][]model.Change{nil, nil, {keep(name)}, {destroy(name)}, {create(name, size())}}).Draw(t, "fate")
 		c.waiting(name, map[bool]string{true: owner}[fate != nil], size(), rapid.Bool().Draw(t, "queued"))
 		changes = append(changes, fate...)
 	}
@@ -50,15 +53,15 @@ func drawAnything(t *rapid.T) (cluster, []Change) {
 		}
 		c.quota(used+int64(upTo(8, "left"))-1, used)
 	}
-	changes = append(changes, []Change{create("new", size()), create("other", size()), job("j", 2, size())}[:1+upTo(2, "new")]...)
+	changes = append(changes, []model.Change{create("new", size()), create("other", size()), job("j", 2, size())}[:1+upTo(2, "new")]...)
 	for i := range changes {
-		changes[i].Mode = rapid.SampledFrom([]Mode{ModeError, ModeError, ModeError, ModeWarn, ModeOff}).Draw(t, "mode")
+		changes[i].Mode = rapid.SampledFrom([]model.Mode{model.ModeError, model.ModeError, model.ModeError, model.ModeWarn, model.ModeOff}).Draw(t, "mode")
 	}
 	return c, changes
 }
 
 func (r result) refusal() string {
-	if i := slices.IndexFunc(r.findings, func(f Finding) bool { return f.Error }); i >= 0 {
+	if i := slices.IndexFunc(r.findings, func(f model.Finding) bool { return f.Error }); i >= 0 {
 		return r.findings[i].Detail
 	}
 	return ""
@@ -86,7 +89,7 @@ func TestASuggestedSizeIsAccepted(t *testing.T) {
 		for range 5 {
 			c, changes := drawAnything(t)
 			last := &changes[len(changes)-1]
-			if last.ID.Kind != KindVM || record(t, c.ledger(), changes[:len(changes)-1]...).refusal() != "" {
+			if last.ID.Kind != model.KindVM || record(t, c.ledger(), changes[:len(changes)-1]...).refusal() != "" {
 				continue
 			}
 			detail := record(t, c.ledger(), changes...).refusal()
@@ -108,19 +111,19 @@ func TestApplyRefusesNothingOfAPlanWithoutWarnings(t *testing.T) {
 		for range 10 {
 			c, changes := drawAnything(t)
 			for i := range changes {
-				changes[i].Mode = ModeError
+				changes[i].Mode = model.ModeError
 			}
 			green := len(record(t, c.ledger(), changes...).findings) == 0
 			p := newPlacer()
 			p.Foresee(changes)
 			for _, change := range rapid.Permutation(changes).Draw(t, "order") {
-				if change.Action != Start || change.ID.Kind == KindJob {
+				if change.Action != model.Start || change.ID.Kind == model.KindJob {
 					continue
 				}
-				if change.Prior == (ID{}) && len(p.rebase(c.Snapshot).world.live(change.ID)) > 0 {
+				if change.Prior == (model.ID{}) && len(p.scenarioFor(c.Snapshot).world.live(change.ID)) > 0 {
 					p.Release(change.ID, p.world.live(change.ID)[0].Node)
 				}
-				if found := p.Place(c.Snapshot, change.ID, change.Claim); green && found.Outcome == DoesNotFit && !found.OwnHold {
+				if found := p.Place(c.Snapshot, change.ID, change.Claim); green && found.Outcome == model.DoesNotFit && !found.OwnHold {
 					t.Fatalf("%s", found.Detail)
 				}
 			}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 // mostListed is how many names a sentence gives before it counts the rest.
@@ -53,7 +55,8 @@ func quantity(name string, n int64) string {
 	decimal := func(unit int64) string {
 		return strings.TrimSuffix(strconv.FormatFloat(float64(n)/float64(unit), 'f', 1, 64), ".0")
 	}
-	switch name = strings.TrimPrefix(strings.TrimPrefix(name, "requests."), "limits."); {
+	name = strings.TrimPrefix(strings.TrimPrefix(name, "requests."), "limits.")
+	switch {
 	case name == resourceCPU:
 		return strconv.FormatFloat(float64(n)/1000, 'f', -1, 64)
 	case name != resourceMemory && name != "ephemeral-storage" && !strings.HasPrefix(name, "hugepages-"), n == 0:
@@ -78,10 +81,10 @@ func amountOf(name string, n int64) string {
 }
 
 // describe names a demand by its GPUs, or by its CPU and memory if it has none.
-func (d Demand) describe() string {
-	need, names := d.need(), d.GPUs.names()
+func describe(d model.Demand) string {
+	need, names := d.Need(), d.GPUs.Names()
 	if len(names) == 0 {
-		names = Resources{resourceCPU: need[resourceCPU], resourceMemory: need[resourceMemory]}.names()
+		names = model.Resources{resourceCPU: need[resourceCPU], resourceMemory: need[resourceMemory]}.Names()
 	}
 	if len(names) == 0 {
 		names = []string{resourcePods}

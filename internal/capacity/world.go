@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 const (
@@ -17,27 +19,27 @@ const (
 
 // world is a snapshot indexed for packing, with planned supply applied.
 type world struct {
-	*Snapshot
-	opts     Options
-	supplies []Supply
+	*model.Snapshot
+	opts     model.Options
+	supplies []model.Supply
 
 	// nodes is ordered by name, and everything else refers to a node by its index.
 	nodes     []node
 	nodeIndex map[string]int
 	// hostIndex goes by the hostname label, which need not be unique.
 	hostIndex map[string][]int
-	holders   map[ID][]*Holder
-	waiting   map[ID][]*Waiting
-	quotas    map[string][]*Quota
+	holders   map[model.ID][]*model.Holder
+	waiting   map[model.ID][]*model.Waiting
+	quotas    map[string][]*model.Quota
 	permitted map[string]bool
 	// admitted holds the waiting work that fits the snapshot. The rest is stuck.
-	admitted map[*Waiting]bool
+	admitted map[*model.Waiting]bool
 	// stuckPods holds, oldest first, the stuck work that takes room as soon as there is any.
-	stuckPods []*Waiting
+	stuckPods []*model.Waiting
 	// spare is the room of the snapshot once the pods that are being deleted are gone.
 	spare *room
 	// leaving holds those pods, by node.
-	leaving map[int][]*Holder
+	leaving map[int][]*model.Holder
 
 	// A dimension is a resource name. free holds each one's room on every node.
 	dimensions []string
@@ -47,20 +49,21 @@ type world struct {
 	filters map[string]*filter
 	groups  map[string]*group
 	shapes  map[string]*shape
-	// groupOf spares most shapes a pass over the nodes.
+	// groupOf finds a group by GPUs and constraints, which saves most shapes a pass over the nodes.
 	groupOf       map[string]*group
-	needs         map[*Holder][]amount
-	waitingShapes map[*Waiting]*shape
+	needs         map[*model.Holder][]amount
+	waitingShapes map[*model.Waiting]*shape
 }
 
-func newWorld(s *Snapshot, opts Options, supplies []Supply) *world {
+func newWorld(s *model.Snapshot, opts model.Options, supplies []model.Supply) *world {
 	w := &world{
 		Snapshot: s, opts: opts, supplies: supplies,
 		nodes: make([]node, len(s.Nodes)), nodeIndex: make(map[string]int, len(s.Nodes)), hostIndex: make(map[string][]int, len(s.Nodes)),
-		holders: map[ID][]*Holder{}, waiting: map[ID][]*Waiting{}, quotas: map[string][]*Quota{}, leaving: map[int][]*Holder{},
+		holders: map[model.ID][]*model.Holder{}, waiting: map[model.ID][]*model.Waiting{},
+		quotas: map[string][]*model.Quota{}, leaving: map[int][]*model.Holder{},
 		permitted: maps.Clone(s.Permitted), dimIndex: map[string]int{},
 		filters: map[string]*filter{}, groups: map[string]*group{}, shapes: map[string]*shape{}, groupOf: map[string]*group{},
-		needs: map[*Holder][]amount{}, waitingShapes: map[*Waiting]*shape{},
+		needs: map[*model.Holder][]amount{}, waitingShapes: map[*model.Waiting]*shape{},
 	}
 	for i, n := range s.Nodes {
 		w.nodes[i] = node{Node: n}
@@ -108,22 +111,22 @@ func (w *world) dimensionOf(name string, free func(*node) int64) int {
 	return d
 }
 
-func (w *world) needOf(h *Holder) []amount {
+func (w *world) needOf(h *model.Holder) []amount {
 	if w.needs[h] == nil {
-		w.needs[h] = w.amounts(h.Demand.need(), w.dimension(resourcePods))
+		w.needs[h] = w.amounts(h.Demand.Need(), w.dimension(resourcePods))
 	}
 	return w.needs[h]
 }
 
 // ours reports whether an object of the snapshot carries this state's owner.
-func (w *world) ours(id ID) bool {
+func (w *world) ours(id model.ID) bool {
 	owner := w.opts.Owner
-	return owner != "" && (slices.ContainsFunc(w.holders[id], func(h *Holder) bool { return h.Owner == owner }) ||
-		slices.ContainsFunc(w.waiting[id], func(p *Waiting) bool { return p.Owner == owner }))
+	return owner != "" && (slices.ContainsFunc(w.holders[id], func(h *model.Holder) bool { return h.Owner == owner }) ||
+		slices.ContainsFunc(w.waiting[id], func(p *model.Waiting) bool { return p.Owner == owner }))
 }
 
 // live returns an object's pods that are not being deleted.
-func (w *world) live(id ID) []*Holder {
+func (w *world) live(id model.ID) []*model.Holder {
 	holders := w.holders[id]
 	if !slices.ContainsFunc(holders, isLeaving) {
 		return holders
@@ -131,11 +134,11 @@ func (w *world) live(id ID) []*Holder {
 	return slices.DeleteFunc(slices.Clone(holders), isLeaving)
 }
 
-func isLeaving(h *Holder) bool { return h.Leaving }
+func isLeaving(h *model.Holder) bool { return h.Leaving }
 
 // ids returns every object of the snapshot once, in a fixed order.
-func (w *world) ids() []ID {
-	ids := make([]ID, 0, len(w.holders)+len(w.waiting))
+func (w *world) ids() []model.ID {
+	ids := make([]model.ID, 0, len(w.holders)+len(w.waiting))
 	for i, h := range w.Holders {
 		if w.holders[h.ID][0] == &w.Holders[i] {
 			ids = append(ids, h.ID)
@@ -150,11 +153,11 @@ func (w *world) ids() []ID {
 }
 
 // forbidden returns a device of the demand that KubeVirt does not permit.
-func (w *world) forbidden(d Demand) string {
+func (w *world) forbidden(d model.Demand) string {
 	if !d.Passthrough || w.permitted == nil {
 		return ""
 	}
-	for _, name := range d.GPUs.names() {
+	for _, name := range d.GPUs.Names() {
 		if !w.permitted[name] && !w.mayAppear(name) {
 			return name
 		}
@@ -163,50 +166,20 @@ func (w *world) forbidden(d Demand) string {
 }
 
 // canEverHold reports whether some node could run the pod if it were empty and in service.
-func (w *world) canEverHold(d Demand) bool {
-	f, need := w.filter(d), d.need()
+func (w *world) canEverHold(d model.Demand) bool {
+	f, need := w.filter(d), d.Need()
 	for i := range w.nodes {
-		if n := &w.nodes[i]; n.Allocatable.covers(need) && f.mismatch(n).cause == noCause {
+		if n := &w.nodes[i]; n.Allocatable.Covers(need) && f.mismatch(n).cause == noCause {
 			return true
 		}
 	}
 	return false
 }
 
-// names returns the names that have a positive amount, in order.
-func (r Resources) names() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(r)), func(name string) bool { return r[name] <= 0 })
-}
-
-func (r Resources) covers(need Resources) bool {
-	for name, n := range need {
-		if n > 0 && r[name] < n {
-			return false
-		}
-	}
-	return true
-}
-
-func (r Resources) equal(other Resources) bool { return r.covers(other) && other.covers(r) }
-
-func (r Resources) total() (sum int64) {
-	for _, n := range r {
-		sum += n
-	}
-	return sum
-}
-
-// need is all that the scheduler counts against a node.
-func (d Demand) need() Resources {
-	need := make(Resources, len(d.GPUs)+len(d.Requests)+1)
-	maps.Copy(need, d.Requests)
-	maps.Copy(need, d.GPUs)
-	need[resourcePods] = 1
-	return need
-}
-
-func compareIDs(a, b ID) int {
+func compareIDs(a, b model.ID) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
 }
 
-func sortedIDs[V any](m map[ID]V) []ID { return slices.SortedFunc(maps.Keys(m), compareIDs) }
+func sortedIDs[V any](m map[model.ID]V) []model.ID {
+	return slices.SortedFunc(maps.Keys(m), compareIDs)
+}

@@ -63,7 +63,7 @@ func (c deviceClasses) dynamic(onNodes map[string]bool) map[string]bool {
 	for _, name := range c.names {
 		dynamic[name] = true
 	}
-	// NVIDIA's class claims this name, and nothing visible rules that class out.
+	// NVIDIA's device class serves this name. If classes are hidden and no node offers it, that class may exist.
 	if _, offered := onNodes[WholeGPU]; c.hidden && !offered {
 		dynamic[WholeGPU] = true
 	}
@@ -114,7 +114,8 @@ func (r *Reader) WithDevices(ctx context.Context, inv *Inventory) (nodes []Node,
 }
 
 func (n *Node) addDevices(devices []Device) {
-	if n.Devices = devices; len(devices) == 0 || len(n.liveNames()) > 0 {
+	n.Devices = devices
+	if len(devices) == 0 || len(n.liveNames()) > 0 {
 		return
 	}
 	var cards []Card
@@ -138,7 +139,7 @@ func (n *Node) addDevices(devices []Device) {
 
 func (r *Reader) readDevices(ctx context.Context) (dynamicGPUs, error) {
 	group, ctx := errgroup.WithContext(ctx)
-	l := &lists{group: group}
+	l := &listGroup{group: group}
 	var devices []Device
 	var allocations []allocation
 	var slicesHidden, claimsHidden bool
@@ -205,7 +206,8 @@ func (d *Device) read(listed resourcev1.Device) {
 	memory := listed.Capacity["memory"].Value
 	d.Name, d.Type, d.Profile, d.MemoryMiB = listed.Name, text("type"), text("profile"), memory.Value()>>20
 	d.driverVersion, d.parent = text("driverVersion"), cmp.Or(text("parentUUID"), text("uuid"))
-	if d.Card.Model = text("productName"); d.Card.Vendor == catalog.NVIDIA && d.Card.Model != "" {
+	d.Card.Model = text("productName")
+	if d.Card.Vendor == catalog.NVIDIA && d.Card.Model != "" {
 		d.Card = nvidiaCard(d.Card.Model)
 	}
 	d.Card.Architecture = cmp.Or(d.Card.Architecture, text("architecture"))

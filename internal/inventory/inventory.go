@@ -12,19 +12,19 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
-// shareFor spans the data sources of a plan, which Terraform reads in quick
-// succession, and not the changes that another provider makes in an apply.
+// shareFor is long enough for the data sources of a plan, which Terraform reads in quick
+// succession. It is too short to hide the changes that another provider makes in an apply.
 const shareFor = 2 * time.Second
 
 // Inventory is one look at the cluster. It may be shared, and must not be changed.
 type Inventory struct {
-	capacity.Snapshot
+	model.Snapshot
 	// GPUNodes holds the nodes that have GPUs, by name. It is filled also when
 	// only the pods are hidden; each node's Used is then nil.
 	GPUNodes []Node
@@ -32,19 +32,20 @@ type Inventory struct {
 	NodesHidden bool
 	Config      launcher.Config
 
-	otherNodes []capacity.Node
-	// namespaces holds those that were looked into, if partial is set.
-	namespaces []string
-	partial    bool
-	closed     []string
+	otherNodes []model.Node
+	// partial is set if a cluster-wide list was forbidden. It was then made in each of namespaces.
+	namespaces       []string
+	partial          bool
+	hiddenNamespaces []string
 }
 
-// SeesWork reports whether the holders are known in a namespace that Read named, or with "" in all.
+// SeesWork reports whether the holders in a namespace are known. The namespace must be
+// one that Read was given, or "" for all namespaces.
 func (inv *Inventory) SeesWork(namespace string) bool {
-	return inv.Blind == "" || namespace != "" && !slices.Contains(inv.closed, namespace)
+	return inv.Blind == "" || namespace != "" && !slices.Contains(inv.hiddenNamespaces, namespace)
 }
 
-// Covers reports whether a Read that named the namespace would have shown no more of it.
+// Covers reports whether the inventory has all that this identity may see of a namespace.
 func (inv *Inventory) Covers(namespace string) bool {
 	return !inv.partial || slices.Contains(inv.namespaces, namespace)
 }
@@ -83,34 +84,37 @@ func New(client *kube.Client, launchers *launcher.Cluster, platforms ...workload
 // listed in the given namespaces. Any other failure is an error, never less inventory.
 func (r *Reader) Read(ctx context.Context, namespaces ...string) (*Inventory, error) {
 	ctx = kube.WithoutCache(ctx)
-	s, err := r.lookEverywhere(ctx)
+	s, err := r.listClusterWide(ctx)
 	if err != nil {
 		return nil, err
 	}
 	namespaces = distinct(namespaces)
 	if s.partial() {
 		for _, namespace := range namespaces {
-			if err := r.lookInto(ctx, s, namespace); err != nil {
+			if err := r.listNamespace(ctx, s, namespace); err != nil {
 				return nil, err
 			}
 		}
 	}
 
-	inv := &Inventory{NodesHidden: s.nodesHidden, Config: s.config, namespaces: namespaces, partial: s.partial(), closed: s.closed}
+	inv := &Inventory{
+		NodesHidden: s.nodesHidden, Config: s.config,
+		namespaces: namespaces, partial: s.partial(), hiddenNamespaces: s.hiddenNamespaces,
+	}
 	inv.Blind, inv.Quotas, inv.Permitted = s.blind(), s.quotas, s.config.Permitted
 	if err := inv.addDefaultPriority(ctx, r.client); err != nil {
 		return nil, err
 	}
 	inv.addNodes(s)
 	inv.Dynamic = s.classes.dynamic(inv.GPUNames)
-	names := newNamer(s)
-	inv.addPods(s, names)
-	waiting, err := r.waitingVMs(ctx, s, names)
+	resolver := newWorkResolver(s)
+	inv.addPods(s, resolver)
+	waiting, err := r.waitingVMs(ctx, s, resolver)
 	if err != nil {
 		return nil, err
 	}
 	inv.Waiting = append(inv.Waiting, waiting...)
-	slices.SortStableFunc(inv.Waiting, func(a, b capacity.Waiting) int { return a.Since.Compare(b.Since) })
+	slices.SortStableFunc(inv.Waiting, func(a, b model.Waiting) int { return a.Since.Compare(b.Since) })
 	return inv, nil
 }
 
@@ -141,7 +145,7 @@ func (r *Reader) Supply(ctx context.Context) (*Inventory, error) {
 			return nil, fmt.Errorf("listing nodes: %w", err)
 		}
 		inv := &Inventory{NodesHidden: err != nil, Config: cfg}
-		inv.addNodes(&sighting{config: cfg, nodes: nodes, podsHidden: true})
+		inv.addNodes(&listing{config: cfg, nodes: nodes, podsHidden: true})
 		for name := range cfg.HostDevices {
 			if _, isGPU := usageOf(name, cfg); isGPU {
 				inv.GPUNames[name] = true
@@ -155,7 +159,7 @@ func distinct(namespaces []string) []string {
 	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(namespaces))), func(name string) bool { return name == "" })
 }
 
-func (s *sighting) blind() string {
+func (s *listing) blind() string {
 	switch {
 	case s.nodesHidden:
 		return "this identity may not list nodes"
@@ -165,9 +169,9 @@ func (s *sighting) blind() string {
 	return ""
 }
 
-func (inv *Inventory) addNodes(s *sighting) {
+func (inv *Inventory) addNodes(s *listing) {
 	inv.GPUNames = map[string]bool{}
-	slices.SortFunc(s.nodes, func(a, b capacity.Node) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(s.nodes, func(a, b model.Node) int { return strings.Compare(a.Name, b.Name) })
 	for i := range s.nodes {
 		if !s.podsHidden {
 			s.nodes[i].Used = s.pods.usedOn(s.nodes[i].Name)
@@ -187,7 +191,7 @@ func (inv *Inventory) addNodes(s *sighting) {
 	}
 }
 
-func (inv *Inventory) addPods(s *sighting, names *namer) {
+func (inv *Inventory) addPods(s *listing, resolver *workResolver) {
 	isGPU := func(name string) bool {
 		_, is := inv.GPUNames[name]
 		if !is && !strings.HasPrefix(name, "devices.kubevirt.io/") {
@@ -201,12 +205,14 @@ func (inv *Inventory) addPods(s *sighting, names *namer) {
 		if len(demand.GPUs) == 0 && !demand.Passthrough {
 			continue
 		}
-		id, owner := names.name(pod.id, pod.labels)
+		id, owner := resolver.resolve(pod.id, pod.labels)
 		switch {
 		case pod.node != "":
-			inv.Holders = append(inv.Holders, capacity.Holder{ID: id, Owner: owner, Node: pod.node, Demand: demand, Leaving: pod.leaving})
+			inv.Holders = append(inv.Holders, model.Holder{
+				ID: id, Owner: owner, Node: pod.node, Demand: demand, Leaving: pod.leaving,
+			})
 		case !pod.leaving:
-			inv.Waiting = append(inv.Waiting, capacity.Waiting{
+			inv.Waiting = append(inv.Waiting, model.Waiting{
 				ID: id, Owner: owner, Demand: demand, Since: pod.created, Hint: workload.HintOf(pod.affinity), Queued: true,
 			})
 		}

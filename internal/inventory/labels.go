@@ -68,7 +68,8 @@ func (l *nodeLabels) readFeatureDiscovery() {
 	product := catalog.ParseProduct(l.labels[gfd+"gpu.product"])
 	l.card = nvidiaCard(product.Card)
 	l.count, l.memoryMiB = number(l.labels[gfd+"gpu.count"]), mebibytes(l.labels[gfd+"gpu.memory"])
-	if l.profile = product.MIG; l.profile != "" {
+	l.profile = product.MIG
+	if l.profile != "" {
 		if profile, err := catalog.ParseProfile(l.profile); err == nil {
 			l.profile = profile.String()
 		}
@@ -137,7 +138,8 @@ func (l *nodeLabels) readAMD() {
 		l.card = cardOf(model)
 	}
 	partition := l.labels["amd.com/compute-memory-partition"]
-	if l.partitioned = partition != "" && !strings.HasPrefix(partition, "spx"); !l.partitioned {
+	l.partitioned = partition != "" && !strings.HasPrefix(partition, "spx")
+	if !l.partitioned {
 		l.card.MemoryGB = number(strings.TrimSuffix(l.amd("vram"), "G"))
 	}
 	l.driver = l.amd("driver-version")

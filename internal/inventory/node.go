@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/catalog"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 )
@@ -99,7 +99,7 @@ func (o Offer) surelyGPU() bool {
 
 // Node is a node with what it reveals of its GPUs. A zero field is not known.
 type Node struct {
-	capacity.Node
+	model.Node
 	Card         Card
 	PhysicalGPUs int64
 	// MemoryMiB is the driver's figure for one card.
@@ -127,8 +127,8 @@ func Describe(node *corev1.Node, cfg launcher.Config) Node {
 	return describe(schedulerView(node), cfg)
 }
 
-func schedulerView(node *corev1.Node) capacity.Node {
-	return capacity.Node{
+func schedulerView(node *corev1.Node) model.Node {
+	return model.Node{
 		Name:     node.Name,
 		Labels:   node.Labels,
 		Taints:   node.Spec.Taints,
@@ -141,10 +141,10 @@ func schedulerView(node *corev1.Node) capacity.Node {
 	}
 }
 
-func describe(node capacity.Node, cfg launcher.Config) Node {
+func describe(node model.Node, cfg launcher.Config) Node {
 	labelled := readLabels(node.Labels)
 	n := Node{Node: node, Offers: map[string]Offer{}}
-	for _, names := range []capacity.Resources{node.Capacity, node.Allocatable} {
+	for _, names := range []model.Resources{node.Capacity, node.Allocatable} {
 		for name := range names {
 			if _, seen := n.Offers[name]; seen {
 				continue
@@ -160,10 +160,11 @@ func describe(node capacity.Node, cfg launcher.Config) Node {
 	for i, name := range live {
 		cards[i] = n.Offers[name].Card
 	}
-	if n.Card = common(cards); len(live) == 0 {
+	n.Card = common(cards)
+	if len(live) == 0 {
 		n.Card = labelled.card
 	}
-	// Nothing renews the labels of a node that serves VMs. Until it offers any, they still tell its cards.
+	// The labels of a node that serves VMs go stale. They are trusted only until it offers a device to VMs.
 	switch {
 	case slices.ContainsFunc(live, func(name string) bool { return n.Offers[name].Usage == UsagePod }), len(live) == 0 && labelled.workload == "":
 		n.readPodSettings(live, labelled)

@@ -14,7 +14,7 @@ import (
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 )
 
@@ -84,8 +84,8 @@ func pairs(text string) map[string]string {
 	return all
 }
 
-func nodeWith(labels, units string) capacity.Node {
-	node := capacity.Node{Labels: pairs(labels), Ready: true, Capacity: capacity.Resources{}}
+func nodeWith(labels, units string) model.Node {
+	node := model.Node{Labels: pairs(labels), Ready: true, Capacity: model.Resources{}}
 	for name, count := range pairs(units) {
 		node.Capacity[name] = number(count)
 	}
@@ -140,7 +140,7 @@ func TestLabelRules(t *testing.T) {
 
 func TestWithdrawnNameIsNotCountedWhileItLingers(t *testing.T) {
 	node := nodeWith("gpu.present=true gpu.workload.config=vm-passthrough", "gpu=2 AD102GL_L40S=2")
-	node.Allocatable = capacity.Resources{"nvidia.com/AD102GL_L40S": 2}
+	node.Allocatable = model.Resources{"nvidia.com/AD102GL_L40S": 2}
 	if got := describe(node, launcher.Config{}); got.PhysicalGPUs != 2 || got.Strategy != StrategyPassthrough {
 		t.Errorf("the node reads as %s", reading(got))
 	}
@@ -148,9 +148,9 @@ func TestWithdrawnNameIsNotCountedWhileItLingers(t *testing.T) {
 
 func TestUnhealthyModelIsCountedBesideAnother(t *testing.T) {
 	node := nodeWith("gpu.present=true", "AD102GL_L40S=2 GA102GL_A10=1")
-	node.Allocatable = capacity.Resources{"nvidia.com/AD102GL_L40S": 2}
+	node.Allocatable = model.Resources{"nvidia.com/AD102GL_L40S": 2}
 	got := describe(node, launcher.Config{})
-	if types := new(Inventory).Types([]Node{got}, capacity.Options{}); got.PhysicalGPUs != 3 || len(types) != 2 {
+	if types := new(Inventory).Types([]Node{got}, model.Options{}); got.PhysicalGPUs != 3 || len(types) != 2 {
 		t.Errorf("the node reads as %s, with %d types", reading(got), len(types))
 	}
 }
@@ -191,7 +191,7 @@ func TestAnyLabelsGiveSaneNumbers(t *testing.T) {
 	values := rapid.OneOf(rapid.String(), rapid.SampledFrom(strings.Fields("0 1 7 -1 99999999999999999999 -SHARED -MIG- NVIDIA-A30-MIG-1g.6gb A30-MIG-9g.9gb-SHARED mps true")))
 	names := rapid.OneOf(rapid.StringMatching(`(nvidia|amd)\.com/[A-Za-z0-9._-]{0,12}`), rapid.SampledFrom([]string{WholeGPU, WholeGPU + ".shared", migPrefix + "1g.5gb"}))
 	rapid.Check(t, func(t *rapid.T) {
-		node := capacity.Node{Labels: map[string]string{}, Capacity: rapid.MapOf(names, rapid.Int64Range(0, 64)).Draw(t, "units")}
+		node := model.Node{Labels: map[string]string{}, Capacity: rapid.MapOf(names, rapid.Int64Range(0, 64)).Draw(t, "units")}
 		for key, value := range rapid.MapOf(rapid.SampledFrom(keys), values).Draw(t, "labels") {
 			node.Labels[gfd+key] = value
 		}
@@ -209,19 +209,19 @@ func TestTypes(t *testing.T) {
 	var inv Inventory
 	add := func(name, labels string, cordoned bool, theirs, ours int64) {
 		node := nodeWith(labels, "gpu=8 2571=0")
-		node.Name, node.Cordoned, node.Used = name, cordoned, capacity.Resources{WholeGPU: theirs + ours}
+		node.Name, node.Cordoned, node.Used = name, cordoned, model.Resources{WholeGPU: theirs + ours}
 		inv.GPUNodes = append(inv.GPUNodes, describe(node, launcher.ConfigOf(nil)))
 		for owner, units := range map[string]int64{"": theirs, "us": ours} {
-			inv.Holders = append(inv.Holders, capacity.Holder{Owner: owner, Node: name, Demand: capacity.Demand{GPUs: capacity.Resources{WholeGPU: units}}})
+			inv.Holders = append(inv.Holders, model.Holder{Owner: owner, Node: name, Demand: model.Demand{GPUs: model.Resources{WholeGPU: units}}})
 		}
 	}
 	add("a", "gpu.product=NVIDIA-L40S", false, 1, 4)
 	add("b", "gpu.product=NVIDIA-L4", false, 6, 0)
 	add("c", "gpu.product=NVIDIA-L4", true, 0, 1)
 	add("d", "gpu.product=NVIDIA-L4", false, 0, 0)
-	inv.Waiting = []capacity.Waiting{{Owner: "us", Demand: capacity.Demand{GPUs: capacity.Resources{WholeGPU: 2}}}}
+	inv.Waiting = []model.Waiting{{Owner: "us", Demand: model.Demand{GPUs: model.Resources{WholeGPU: 2}}}}
 
-	types := inv.Types(inv.GPUNodes, capacity.Options{Owner: "us", Exclude: []string{"d"}})
+	types := inv.Types(inv.GPUNodes, model.Options{Owner: "us", Exclude: []string{"d"}})
 	if len(types) != 1 {
 		t.Fatalf("got %+v, want only the name that some node has", types)
 	}
@@ -233,7 +233,7 @@ func TestTypes(t *testing.T) {
 	if got.Card.Model != "" || got.Card.Architecture != "Ada Lovelace" || !slices.Equal(got.Models, []string{"NVIDIA L4", "NVIDIA L40S"}) {
 		t.Errorf("two models read as %+v of %v", got.Card, got.Models)
 	}
-	if ownerless := inv.Types(inv.GPUNodes, capacity.Options{})[0]; ownerless.Available != ownerless.Free {
+	if ownerless := inv.Types(inv.GPUNodes, model.Options{})[0]; ownerless.Available != ownerless.Free {
 		t.Errorf("without an owner, %d are available and %d free", ownerless.Available, ownerless.Free)
 	}
 }

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	podresource "k8s.io/component-helpers/resource"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
@@ -21,26 +21,26 @@ var unfinished = kube.Selector{Fields: "status.phase!=Succeeded,status.phase!=Fa
 
 // devicePod is a pod that runs a VM or requests some device, which may turn out to be a GPU.
 type devicePod struct {
-	id       capacity.ID
+	id       model.ID
 	labels   map[string]string
 	node     string
 	created  time.Time
 	leaving  bool
 	affinity *corev1.Affinity
 	// demand has all requests in Requests, and no Affinity yet.
-	demand capacity.Demand
+	demand model.Demand
 }
 
 // podTally is all that is kept of a list of pods, or of one page of it.
 type podTally struct {
 	metav1.ListMeta
-	used map[string]capacity.Resources // by node
+	used map[string]model.Resources // by node
 	pods []devicePod
 }
 
 func listPods(ctx context.Context, client *kube.Client, namespace string) (podTally, error) {
 	pages, err := kube.Collect(ctx, client, kube.Pods, namespace, unfinished, func(page *podTally) []*podTally { return []*podTally{page} })
-	all := podTally{used: map[string]capacity.Resources{}}
+	all := podTally{used: map[string]model.Resources{}}
 	for _, page := range pages {
 		all.pods = append(all.pods, page.pods...)
 		for node, used := range page.used {
@@ -50,12 +50,12 @@ func listPods(ctx context.Context, client *kube.Client, namespace string) (podTa
 	return all, err
 }
 
-func (t *podTally) usedOn(node string) capacity.Resources {
+func (t *podTally) usedOn(node string) model.Resources {
 	if t.used == nil {
-		t.used = map[string]capacity.Resources{}
+		t.used = map[string]model.Resources{}
 	}
 	if t.used[node] == nil {
-		t.used[node] = capacity.Resources{}
+		t.used[node] = model.Resources{}
 	}
 	return t.used[node]
 }
@@ -102,7 +102,7 @@ func (t *podTally) add(pod *corev1.Pod, requests corev1.ResourceList, keep bool)
 	if !keep {
 		return
 	}
-	traits := capacity.TraitsOf(&pod.Spec)
+	traits := model.TraitsOf(&pod.Spec)
 	traits.Admitted = true
 	t.pods = append(t.pods, devicePod{
 		id:       workOf(pod),
@@ -111,7 +111,7 @@ func (t *podTally) add(pod *corev1.Pod, requests corev1.ResourceList, keep bool)
 		created:  pod.CreationTimestamp.Time,
 		leaving:  pod.DeletionTimestamp != nil,
 		affinity: pod.Spec.Affinity,
-		demand: capacity.Demand{
+		demand: model.Demand{
 			Requests:     amounts(requests),
 			Limits:       computeLimits(pod),
 			NodeSelector: pod.Spec.NodeSelector,
@@ -119,13 +119,13 @@ func (t *podTally) add(pod *corev1.Pod, requests corev1.ResourceList, keep bool)
 			Namespace:    pod.Namespace,
 			Traits:       traits,
 			Passthrough:  runsVM(pod),
-			Unmodelled:   capacity.Unmodelled(&pod.Spec),
+			Unmodelled:   model.Unmodelled(&pod.Spec),
 		},
 	})
 }
 
-func computeLimits(pod *corev1.Pod) capacity.Resources {
-	limits := capacity.Resources{}
+func computeLimits(pod *corev1.Pod) model.Resources {
+	limits := model.Resources{}
 	for name, quantity := range podresource.PodLimits(pod, podresource.PodResourcesOptions{}) {
 		if name == corev1.ResourceCPU || name == corev1.ResourceMemory {
 			limits[string(name)] = amount(name, quantity)
@@ -148,22 +148,22 @@ func requestsDevice(requests corev1.ResourceList) bool {
 }
 
 // workOf names a pod's VM or job by the owner reference, because KubeVirt's labels cut long names.
-func workOf(pod *corev1.Pod) capacity.ID {
+func workOf(pod *corev1.Pod) model.ID {
 	for _, owner := range pod.OwnerReferences {
 		switch {
 		case owner.Kind == launcher.VirtualMachineInstances.Kind:
-			return capacity.ID{Kind: capacity.KindVM, Namespace: pod.Namespace, Name: owner.Name}
+			return model.ID{Kind: model.KindVM, Namespace: pod.Namespace, Name: owner.Name}
 		case owner.Kind == kube.Jobs.Kind && owner.APIVersion == kube.Jobs.APIVersion():
-			return capacity.ID{Kind: capacity.KindJob, Namespace: pod.Namespace, Name: owner.Name}
+			return model.ID{Kind: model.KindJob, Namespace: pod.Namespace, Name: owner.Name}
 		}
 	}
-	return capacity.ID{Kind: capacity.KindPod, Namespace: pod.Namespace, Name: pod.Name}
+	return model.ID{Kind: model.KindPod, Namespace: pod.Namespace, Name: pod.Name}
 }
 
 // splitDemand moves a pod's GPUs out of its other requests. Every device of a VM counts, but for KubeVirt's own.
-func (p *devicePod) splitDemand(isGPU func(name string) bool) capacity.Demand {
+func (p *devicePod) splitDemand(isGPU func(name string) bool) model.Demand {
 	demand := p.demand
-	demand.GPUs = capacity.Resources{}
+	demand.GPUs = model.Resources{}
 	for name, units := range demand.Requests {
 		domain, _, extended := strings.Cut(name, "/")
 		if extended && units > 0 && (isGPU(name) || demand.Passthrough && !strings.HasSuffix(domain, ".kubevirt.io")) {
@@ -176,6 +176,6 @@ func (p *devicePod) splitDemand(isGPU func(name string) bool) capacity.Demand {
 	if p.node != "" && workload.ShortlistOf(affinity) != nil {
 		affinity = workload.WithoutPlacement(affinity)
 	}
-	demand.Affinity = capacity.RequiredAffinity(affinity)
+	demand.Affinity = model.RequiredAffinity(affinity)
 	return demand
 }

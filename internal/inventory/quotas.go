@@ -10,20 +10,22 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 )
 
-func listQuotas(ctx context.Context, client *kube.Client, namespace string) ([]capacity.Quota, error) {
-	return kube.Collect(ctx, client, kube.ResourceQuotas, namespace, kube.Selector{}, func(page *corev1.ResourceQuotaList) (quotas []capacity.Quota) {
-		for _, q := range page.Items {
-			// The spec is what the status is about to say, if the two differ.
-			quotas = append(quotas, capacity.Quota{
-				Namespace: q.Namespace, Name: q.Name, Scopes: scopesOf(q.Spec), Hard: amounts(q.Spec.Hard), Used: amounts(q.Status.Used),
-			})
-		}
-		return quotas
-	})
+func listQuotas(ctx context.Context, client *kube.Client, namespace string) ([]model.Quota, error) {
+	return kube.Collect(ctx, client, kube.ResourceQuotas, namespace, kube.Selector{},
+		func(page *corev1.ResourceQuotaList) (quotas []model.Quota) {
+			for _, q := range page.Items {
+				// The limits come from the spec, as the status only follows it.
+				quotas = append(quotas, model.Quota{
+					Namespace: q.Namespace, Name: q.Name, Scopes: scopesOf(q.Spec),
+					Hard: amounts(q.Spec.Hard), Used: amounts(q.Status.Used),
+				})
+			}
+			return quotas
+		})
 }
 
 // scopesOf joins the two ways of writing scopes.
@@ -45,11 +47,12 @@ type priorityClass struct {
 
 // addDefaultPriority makes a request only if some quota depends on the answer.
 func (inv *Inventory) addDefaultPriority(ctx context.Context, client *kube.Client) error {
-	if !slices.ContainsFunc(inv.Quotas, capacity.Quota.ByPriority) {
+	if !slices.ContainsFunc(inv.Quotas, model.Quota.ByPriority) {
 		return nil
 	}
 	classes, err := kube.For[*priorityClass](client, priorityClasses).List(ctx, "", kube.Selector{})
-	if inv.PrioritiesHidden = apierrors.IsForbidden(err); err != nil && !inv.PrioritiesHidden {
+	inv.PrioritiesHidden = apierrors.IsForbidden(err)
+	if err != nil && !inv.PrioritiesHidden {
 		return fmt.Errorf("listing priority classes: %w", err)
 	}
 	// A race can leave several defaults, of which admission takes the lowest.

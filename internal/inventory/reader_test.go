@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 	"github.com/gpuplan/terraform-provider-gpu/internal/sandbox"
@@ -38,10 +38,10 @@ func (pools) Name() string { return "pools" }
 
 func (pools) Census(context.Context, string) (workload.Census, error) {
 	return workload.Census{
-		HolderOf: func(l workload.Launcher) (capacity.ID, bool) {
-			return capacity.ID{Kind: capacity.KindPool, Namespace: "clusters", Name: l.Labels["pool"]}, l.Labels["pool"] != ""
+		HolderOf: func(l workload.Launcher) (model.ID, bool) {
+			return model.ID{Kind: model.KindPool, Namespace: "clusters", Name: l.Labels["pool"]}, l.Labels["pool"] != ""
 		},
-		Owners: map[capacity.ID]string{{Kind: capacity.KindPool, Namespace: "clusters", Name: "workers"}: "platform"},
+		Owners: map[model.ID]string{{Kind: model.KindPool, Namespace: "clusters", Name: "workers"}: "platform"},
 	}, nil
 }
 
@@ -210,9 +210,9 @@ func testAdministrator(t *testing.T, c *sandbox.Cluster) {
 	if len(inv.Quotas) != 2 || len(inv.Nodes) != 4 {
 		t.Fatalf("got the quotas %v and %d nodes", inv.Quotas, len(inv.Nodes))
 	}
-	same(t, "quota", capacity.Resources{"requests." + l40s: 9, "requests.cpu": 2000}, inv.Quotas[0].Hard)
+	same(t, "quota", model.Resources{"requests." + l40s: 9, "requests.cpu": 2000}, inv.Quotas[0].Hard)
 	plain, pods, vms := inv.Nodes[1], inv.Nodes[2], inv.Nodes[3]
-	same(t, "use", capacity.Resources{"pods": 2, "cpu": 2500, "memory": 1 << 30, WholeGPU: 2, "example.com/nic": 1}, pods.Used)
+	same(t, "use", model.Resources{"pods": 2, "cpu": 2500, "memory": 1 << 30, WholeGPU: 2, "example.com/nic": 1}, pods.Used)
 	same(t, "states", []bool{false, true, true}, []bool{plain.Ready, pods.Cordoned, vms.Ready})
 	same(t, "capacity, allocatable, used", []int64{8, 7, 3}, []int64{vms.Capacity[l40s], vms.Allocatable[l40s], vms.Used[l40s]})
 
@@ -239,7 +239,7 @@ func testTenant(t *testing.T, c *sandbox.Cluster) {
 	same(t, "work", workInML, work(inv))
 	same(t, "nodes and quotas", []int{0, 2}, []int{len(inv.Nodes), len(inv.Quotas)})
 	same(t, "permitted", []string{"nvidia.com/H100_94GB"}, slices.Collect(maps.Keys(inv.Permitted)))
-	if types := inv.Types(inv.GPUNodes, capacity.Options{}); len(types) != 1 || types[0].MemoryGB != 94 {
+	if types := inv.Types(inv.GPUNodes, model.Options{}); len(types) != 1 || types[0].MemoryGB != 94 {
 		t.Errorf("got the types %+v, want the permitted one", types)
 	}
 }

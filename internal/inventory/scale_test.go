@@ -18,7 +18,7 @@ import (
 	podresource "k8s.io/component-helpers/resource"
 	"pgregory.net/rapid"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/sandbox"
 )
 
@@ -112,7 +112,7 @@ func TestPagesAddUpAndABrokenOneIsAnError(t *testing.T) {
 	reader, _ := readerFor(t, cannedCluster(t, 2, pages))
 	inv, err := reader.Read(t.Context())
 	must(t, err)
-	same(t, "use", capacity.Resources{"pods": 12, "cpu": 3600, "memory": 6 << 30, WholeGPU: 4}, inv.Nodes[0].Used)
+	same(t, "use", model.Resources{"pods": 12, "cpu": 3600, "memory": 6 << 30, WholeGPU: 4}, inv.Nodes[0].Used)
 
 	for name, page := range map[string][]byte{"refused": nil, "cut short": pages[1][:len(pages[1])/2]} {
 		reader, _ := readerFor(t, cannedCluster(t, 2, [][]byte{pages[0], page, pages[2]}))

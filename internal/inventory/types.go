@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 // Type is one GPU resource name across the cluster.
@@ -29,14 +29,14 @@ type Type struct {
 	Total, Allocatable int64
 	// The rest need the right to list pods. Used is that of all nodes; Free is that of schedulable ones.
 	Used, Free, MaxFreeOnOneNode int64
-	// Available is Free as it would be without this owner's work, which so cannot change it.
+	// Available is Free plus what this owner's work holds, so that starting that work does not change it.
 	Available, MaxAvailableOnOneNode int64
 	// Held counts this owner's units, also those of work that still waits for a node.
 	Held int64
 }
 
 // Schedulable reports whether the node takes new work that tolerates its taints.
-func (n *Node) Schedulable(opts capacity.Options) bool {
+func (n *Node) Schedulable(opts model.Options) bool {
 	return n.Ready && !n.Cordoned && !slices.Contains(opts.Exclude, n.Name)
 }
 
@@ -50,11 +50,12 @@ func (n *Node) Shares(name string) bool {
 
 // Types sums up the given nodes, in the order of the resource names. Without the
 // right to list nodes it gives the permitted names, and what those reveal.
-func (inv *Inventory) Types(nodes []Node, opts capacity.Options) []Type {
+func (inv *Inventory) Types(nodes []Node, opts model.Options) []Type {
 	own, waiting := inv.ownUnits(opts.Owner)
 	offers, types := map[string][]Offer{}, map[string]*Type{}
 	add := func(name string, offer Offer) *Type {
-		if offers[name] = append(offers[name], offer); types[name] == nil {
+		offers[name] = append(offers[name], offer)
+		if types[name] == nil {
 			types[name] = &Type{Name: name, Held: waiting[name]}
 		}
 		return types[name]
@@ -84,8 +85,8 @@ func (inv *Inventory) Types(nodes []Node, opts capacity.Options) []Type {
 	return sorted
 }
 
-func (inv *Inventory) ownUnits(owner string) (byNode map[string]capacity.Resources, waiting capacity.Resources) {
-	byNode, waiting = map[string]capacity.Resources{}, capacity.Resources{}
+func (inv *Inventory) ownUnits(owner string) (byNode map[string]model.Resources, waiting model.Resources) {
+	byNode, waiting = map[string]model.Resources{}, model.Resources{}
 	if owner == "" {
 		return byNode, waiting
 	}
@@ -103,9 +104,9 @@ func (inv *Inventory) ownUnits(owner string) (byNode map[string]capacity.Resourc
 }
 
 // sum adds more to total, which may be nil, and returns it.
-func sum(total, more capacity.Resources) capacity.Resources {
+func sum(total, more model.Resources) model.Resources {
 	if total == nil {
-		total = make(capacity.Resources, len(more))
+		total = make(model.Resources, len(more))
 	}
 	for name, amount := range more {
 		total[name] += amount

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
@@ -44,8 +44,8 @@ type listedVM struct {
 	} `json:"status"`
 }
 
-func (v *listedVM) id() capacity.ID {
-	return capacity.ID{Kind: capacity.KindVM, Namespace: v.Namespace, Name: v.Name}
+func (v *listedVM) id() model.ID {
+	return model.ID{Kind: model.KindVM, Namespace: v.Namespace, Name: v.Name}
 }
 
 func listVMs(ctx context.Context, client *kube.Client, namespace string) ([]*listedVM, error) {
@@ -56,8 +56,8 @@ func listVMs(ctx context.Context, client *kube.Client, namespace string) ([]*lis
 	return vms, err
 }
 
-// starting returns the whole VM if KubeVirt will give it a pod without being asked again.
-func (v *listedVM) starting() (*kubevirtv1.VirtualMachine, error) {
+// ifStarting returns the whole VM if KubeVirt will give it a pod without being asked again, and otherwise nil.
+func (v *listedVM) ifStarting() (*kubevirtv1.VirtualMachine, error) {
 	vm := &kubevirtv1.VirtualMachine{ObjectMeta: v.ObjectMeta}
 	vm.Status.InstancetypeRef, vm.Status.PreferenceRef = v.Status.InstancetypeRef, v.Status.PreferenceRef
 	if err := json.Unmarshal(v.Spec, &vm.Spec); err != nil {
@@ -82,20 +82,20 @@ func (v *listedVM) starting() (*kubevirtv1.VirtualMachine, error) {
 }
 
 // waitingVMs are those that should run and have no pod, such as while a disk is imported.
-func (r *Reader) waitingVMs(ctx context.Context, s *sighting, names *namer) ([]capacity.Waiting, error) {
-	hasPod := make(map[capacity.ID]bool, len(s.pods.pods))
+func (r *Reader) waitingVMs(ctx context.Context, s *listing, resolver *workResolver) ([]model.Waiting, error) {
+	hasPod := make(map[model.ID]bool, len(s.pods.pods))
 	for i := range s.pods.pods {
 		// A VM that is restarting will want the room of its old pod back.
 		if pod := &s.pods.pods[i]; !pod.leaving {
 			hasPod[pod.id] = true
 		}
 	}
-	var waiting []capacity.Waiting
+	var waiting []model.Waiting
 	for _, listed := range s.vms {
 		if hasPod[listed.id()] {
 			continue
 		}
-		vm, err := listed.starting()
+		vm, err := listed.ifStarting()
 		if err != nil {
 			return nil, err
 		}
@@ -109,8 +109,8 @@ func (r *Reader) waitingVMs(ctx context.Context, s *sighting, names *namer) ([]c
 		if err != nil {
 			return nil, err
 		}
-		id, owner := names.name(listed.id(), vm.Spec.Template.ObjectMeta.Labels)
-		waiting = append(waiting, capacity.Waiting{
+		id, owner := resolver.resolve(listed.id(), vm.Spec.Template.ObjectMeta.Labels)
+		waiting = append(waiting, model.Waiting{
 			ID: id, Owner: owner, Demand: launcher.Estimate(vm.Namespace, spec, s.config),
 			Since: vm.CreationTimestamp.Time, Hint: workload.HintOf(spec.Affinity),
 		})
@@ -118,24 +118,25 @@ func (r *Reader) waitingVMs(ctx context.Context, s *sighting, names *namer) ([]c
 	return waiting, nil
 }
 
-// namer says whose work a pod or a KubeVirt VM is.
-type namer struct {
+// workResolver says whose work a pod or a KubeVirt VM is.
+type workResolver struct {
 	censuses []workload.Census
-	vms      map[capacity.ID]*listedVM
+	vms      map[model.ID]*listedVM
 }
 
-func newNamer(s *sighting) *namer {
-	n := &namer{censuses: slices.Concat(s.censuses...), vms: make(map[capacity.ID]*listedVM, len(s.vms))}
+func newWorkResolver(s *listing) *workResolver {
+	n := &workResolver{censuses: slices.Concat(s.censuses...), vms: make(map[model.ID]*listedVM, len(s.vms))}
 	for _, vm := range s.vms {
 		n.vms[vm.id()] = vm
 	}
 	return n
 }
 
-// name prefers an object's own label to its pod's, which is as old as the last start.
-func (n *namer) name(id capacity.ID, podLabels map[string]string) (work capacity.ID, owner string) {
+// resolve returns the work that a pod or VM belongs to, and its owner. The owner label
+// of an object wins over that of its pod, which dates from the last start.
+func (n *workResolver) resolve(id model.ID, podLabels map[string]string) (work model.ID, owner string) {
 	work, owner = id, podLabels[workload.OwnerLabel]
-	if id.Kind != capacity.KindVM {
+	if id.Kind != model.KindVM {
 		return work, owner
 	}
 	if vm := n.vms[id]; vm != nil {

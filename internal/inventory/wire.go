@@ -24,10 +24,12 @@ func (f fields) prune(out, message []byte) ([]byte, error) {
 			// The length is not known yet. A varint may be padded, so four bytes are set aside for it.
 			out = append(protowire.AppendTag(out, number, protowire.BytesType), 0, 0, 0, 0)
 			start := len(out)
-			if out, err = f[number].prune(out, content); err != nil {
+			out, err = f[number].prune(out, content)
+			if err != nil {
 				return err
 			}
 			n := len(out) - start
+			// Each byte of a varint holds seven bits, lowest first. 0x80 says that another byte follows.
 			copy(out[start-4:], []byte{byte(n) | 0x80, byte(n>>7) | 0x80, byte(n>>14) | 0x80, byte(n>>21) & 0x7f})
 		}
 		return nil
@@ -35,7 +37,7 @@ func (f fields) prune(out, message []byte) ([]byte, error) {
 	return out, err
 }
 
-// eachField visits each field of a message, whole and, if it has a length, as its content.
+// eachField visits each field of a message. field includes the tag. content is set if the field has a length.
 func eachField(message []byte, visit func(number protowire.Number, field, content []byte) error) error {
 	for len(message) > 0 {
 		number, kind, size := protowire.ConsumeField(message)
@@ -58,7 +60,8 @@ func eachField(message []byte, visit func(number protowire.Number, field, conten
 type pruner struct{ buffer []byte }
 
 func (p *pruner) decode(message []byte, wanted fields, into interface{ Unmarshal(data []byte) error }) (err error) {
-	if p.buffer, err = wanted.prune(p.buffer[:0], message); err != nil {
+	p.buffer, err = wanted.prune(p.buffer[:0], message)
+	if err != nil {
 		return err
 	}
 	return into.Unmarshal(p.buffer)

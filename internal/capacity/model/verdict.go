@@ -1,4 +1,4 @@
-package capacity
+package model
 
 // Outcome is the answer to "does it fit?".
 type Outcome int
@@ -44,7 +44,7 @@ type Finding struct {
 type Verdict struct {
 	// Outcome judges this call together with those before it.
 	Outcome Outcome
-	// Findings holds what has not been said yet. A run has one refusal, so a
+	// Findings holds what has not been reported yet. A run has one refusal, so a
 	// later call can be DoesNotFit without a finding.
 	Findings []Finding
 	// Token, if set, belongs in the private state. See Change.Token.

@@ -1,8 +1,10 @@
-// Package capacity decides whether GPU work fits a cluster, where it should
-// go, and how to explain a refusal. It knows neither Terraform nor the network.
-package capacity
+// Package model holds the terms of the capacity check: nodes, the work on them, claims, supply and
+// verdicts. Platforms and the inventory describe their work in these terms, and need no more of the check.
+package model
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +13,32 @@ import (
 // Resources maps a resource name to an amount: millicores for cpu, bytes for
 // memory, storage and hugepages, and units for everything else.
 type Resources map[string]int64
+
+// Names returns the names that have a positive amount, in order.
+func (r Resources) Names() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(r)), func(name string) bool { return r[name] <= 0 })
+}
+
+// Covers reports whether r has at least each amount of need.
+func (r Resources) Covers(need Resources) bool {
+	for name, n := range need {
+		if n > 0 && r[name] < n {
+			return false
+		}
+	}
+	return true
+}
+
+// Equal compares the amounts. A missing name is the same as zero.
+func (r Resources) Equal(other Resources) bool { return r.Covers(other) && other.Covers(r) }
+
+// Total sums the amounts of all names.
+func (r Resources) Total() (sum int64) {
+	for _, n := range r {
+		sum += n
+	}
+	return sum
+}
 
 // Kind says what sort of work an ID names.
 type Kind string
@@ -61,6 +89,15 @@ type Demand struct {
 	// as pod anti-affinity. It can only make a fit harder: a refusal still
 	// stands, but a fit is "not checked".
 	Unmodelled string
+}
+
+// Need is all that the scheduler counts against a node.
+func (d Demand) Need() Resources {
+	need := make(Resources, len(d.GPUs)+len(d.Requests)+1)
+	maps.Copy(need, d.Requests)
+	maps.Copy(need, d.GPUs)
+	need[string(corev1.ResourcePods)] = 1
+	return need
 }
 
 // Traits are what the scopes of a quota tell pods apart by.
@@ -125,6 +162,13 @@ type Quota struct {
 	Opaque bool
 }
 
+// ByPriority reports whether the quota tells pods apart by their priority class.
+func (q Quota) ByPriority() bool {
+	return slices.ContainsFunc(q.Scopes, func(scope corev1.ScopedResourceSelectorRequirement) bool {
+		return scope.ScopeName == corev1.ResourceQuotaScopePriorityClass
+	})
+}
+
 // Snapshot is one look at the cluster.
 type Snapshot struct {
 	// Blind says why nodes, or the pods on them, cannot be seen. Nodes is then
@@ -145,6 +189,6 @@ type Snapshot struct {
 	GPUNames map[string]bool
 	// Dynamic holds the resource names that DRA may serve although no node has them allocatable.
 	Dynamic map[string]bool
-	// UnknownNodes is what ExplainUnknownNodes says of Options.Exclude.
+	// UnknownNodes is what capacity.ExplainUnknownNodes says of Options.Exclude.
 	UnknownNodes string
 }

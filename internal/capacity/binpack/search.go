@@ -1,12 +1,12 @@
-package capacity
+package binpack
 
 import "slices"
 
 // search is the exact method: it fills one node after another, in every way
 // that leaves no room for a further pod, and remembers dead ends.
 type search struct {
-	problem
-	budget *budget
+	Problem
+	budget *Budget
 	// left counts the pods that have no node yet.
 	left []int
 	// slots and room are what the nodes not yet filled offer: to each kind
@@ -16,47 +16,48 @@ type search struct {
 	// offers holds each class's share of slots, for one node.
 	offers   [][]int
 	deadEnds map[string]struct{}
-	spots    []spot
+	spots    []Spot
 }
 
 // position is a node in the order of filling.
 type position struct{ class, node int }
 
-func (p problem) search(b *budget) ([]spot, Outcome) {
-	s := search{problem: p, budget: b, slots: make([]int, len(p.kinds)), deadEnds: map[string]struct{}{}}
-	for _, k := range p.kinds {
-		s.left = append(s.left, k.count)
+func (p Problem) search(b *Budget) ([]Spot, Result) {
+	s := search{Problem: p, budget: b, slots: make([]int, len(p.Kinds)), deadEnds: map[string]struct{}{}}
+	for _, k := range p.Kinds {
+		s.left = append(s.left, k.Count)
 	}
-	s.room = make([]int64, len(p.kinds[0].need))
-	for i, c := range p.classes {
-		offer := make([]int, len(c.kinds))
-		for j, k := range c.kinds {
-			offer[j] = p.most(c.free, k)
+	s.room = make([]int64, len(p.Kinds[0].Need))
+	for i, c := range p.Classes {
+		offer := make([]int, len(c.Kinds))
+		for j, k := range c.Kinds {
+			offer[j] = p.most(c.Free, k)
 		}
 		s.offers = append(s.offers, offer)
-		s.offer(i, len(c.nodes))
+		s.offer(i, len(c.Nodes))
 	}
 	switch {
-	case s.hopeless():
-		return nil, DoesNotFit
+	case s.exceedsOffer():
+		return nil, Impossible
 	case s.fill(position{}):
-		return s.spots, Fits
-	case b.left < 0:
-		return nil, NotChecked
+		return s.spots, Packed
+	case b.Left < 0:
+		return nil, OutOfSteps
 	}
-	return nil, DoesNotFit
+	return nil, Impossible
 }
 
 // offer adds nodes of a class to slots and room, or withdraws them.
 func (s *search) offer(class, nodes int) {
-	c := s.classes[class]
-	take(s.room, c.free, -nodes)
-	for j, k := range c.kinds {
+	c := s.Classes[class]
+	take(s.room, c.Free, -nodes)
+	for j, k := range c.Kinds {
 		s.slots[k] += nodes * s.offers[class][j]
 	}
 }
 
-func (s *search) hopeless() bool {
+// exceedsOffer reports whether the pods that are left need more slots, or more of a resource, than is on offer.
+func (s *search) exceedsOffer() bool {
 	for k, n := range s.left {
 		if n > s.slots[k] {
 			return true
@@ -64,7 +65,8 @@ func (s *search) hopeless() bool {
 	}
 	for d, room := range s.room {
 		for k, n := range s.left {
-			if room -= int64(n) * s.kinds[k].need[d]; room < 0 {
+			room -= int64(n) * s.Kinds[k].Need[d]
+			if room < 0 {
 				return true
 			}
 		}
@@ -77,7 +79,7 @@ func (s *search) fill(at position) bool {
 	if slices.Max(s.left) == 0 {
 		return true
 	}
-	if !s.budget.spend(len(s.kinds)) || s.hopeless() {
+	if !s.budget.Spend(len(s.Kinds)) || s.exceedsOffer() {
 		return false
 	}
 	state := string(appendInts(appendInts(nil, []int{at.class, at.node}), s.left))
@@ -85,7 +87,7 @@ func (s *search) fill(at position) bool {
 		return false
 	}
 	s.offer(at.class, -1)
-	if s.choose(at, 0, slices.Clone(s.classes[at.class].free), false) {
+	if s.choose(at, 0, slices.Clone(s.Classes[at.class].Free), false) {
 		return true
 	}
 	s.offer(at.class, 1)
@@ -94,24 +96,24 @@ func (s *search) fill(at position) bool {
 }
 
 // choose decides how many pods of the class's j-th kind go on this node.
-func (s *search) choose(at position, j int, free []int64, broken bool) bool {
-	c := s.classes[at.class]
-	if j == len(c.kinds) {
+func (s *search) choose(at position, j int, free []int64, symmetryUsed bool) bool {
+	c := s.Classes[at.class]
+	if j == len(c.Kinds) {
 		return s.full(c, free) && s.fill(s.after(at))
 	}
-	k := c.kinds[j]
+	k := c.Kinds[j]
 	least := max(0, s.left[k]-s.slots[k])
-	// The class's nodes are interchangeable. If they must take some pods of a
-	// kind, this may as well be the one that takes most, but only for one kind.
-	peers := len(c.nodes) - at.node
-	if share := s.left[k] - s.slots[k] + (peers-1)*s.offers[at.class][j]; share > 0 && !broken {
-		least, broken = max(least, (share+peers-1)/peers), true
+	// The class's nodes are interchangeable. If they must take some pods of a kind between them, this
+	// node can be the one that takes most, so at least their average. That holds for one kind only.
+	peers := len(c.Nodes) - at.node
+	if share := s.left[k] - s.slots[k] + (peers-1)*s.offers[at.class][j]; share > 0 && !symmetryUsed {
+		least, symmetryUsed = max(least, (share+peers-1)/peers), true
 	}
-	for n := min(s.left[k], copies(free, s.kinds[k].need)); n >= least && s.budget.spend(1); n-- {
+	for n := min(s.left[k], Copies(free, s.Kinds[k].Need)); n >= least && s.budget.Spend(1); n-- {
 		s.put(k, n, free)
-		if s.choose(at, j+1, free, broken) {
+		if s.choose(at, j+1, free, symmetryUsed) {
 			if n > 0 {
-				s.spots = append(s.spots, spot{c.nodes[at.node], k, n})
+				s.spots = append(s.spots, Spot{c.Nodes[at.node], k, n})
 			}
 			return true
 		}
@@ -122,17 +124,17 @@ func (s *search) choose(at position, j int, free []int64, broken bool) bool {
 
 func (s *search) put(k, n int, free []int64) {
 	s.left[k] -= n
-	take(free, s.kinds[k].need, n)
+	take(free, s.Kinds[k].Need, n)
 }
 
 // full reports that no pod that is left fits in free. Any packing can be
 // turned into one of full nodes by moving pods forward, so no other is tried.
-func (s *search) full(c class, free []int64) bool {
-	return !slices.ContainsFunc(c.kinds, func(k int) bool { return s.left[k] > 0 && copies(free, s.kinds[k].need) > 0 })
+func (s *search) full(c Class, free []int64) bool {
+	return !slices.ContainsFunc(c.Kinds, func(k int) bool { return s.left[k] > 0 && Copies(free, s.Kinds[k].Need) > 0 })
 }
 
 func (s *search) after(at position) position {
-	if at.node+1 < len(s.classes[at.class].nodes) {
+	if at.node+1 < len(s.Classes[at.class].Nodes) {
 		return position{at.class, at.node + 1}
 	}
 	return position{at.class + 1, 0}

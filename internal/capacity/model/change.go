@@ -1,4 +1,4 @@
-package capacity
+package model
 
 // Mode is a capacity_check setting.
 type Mode string
@@ -112,4 +112,12 @@ type NodeSupply struct {
 	Idle []string
 	// Labels holds the labels that the node gains. An empty value removes one.
 	Labels map[string]string
+}
+
+// Options are the provider settings that a Ledger and a Placer share.
+type Options struct {
+	// Owner marks the objects of this state.
+	Owner string
+	// Exclude holds nodes to treat as cordoned.
+	Exclude []string
 }

@@ -1,4 +1,4 @@
-package capacity
+package binpack
 
 import (
 	"cmp"
@@ -31,8 +31,8 @@ type relaxation struct {
 // simplex maximises the number of pods placed. It has a row for each kind, then
 // one for each class, and generates a filling's column only when it would help.
 type simplex struct {
-	problem
-	budget  *budget
+	Problem
+	budget  *Budget
 	inverse [][]float64
 	// basis holds each row's variable. A filling without counts is a slack.
 	basis  []filling
@@ -44,41 +44,43 @@ type simplex struct {
 
 // relax solves the linear program. Floating point only guides it: a refutation
 // is checked in integers, and a solution is merely a starting point.
-func (p problem) relax(b *budget) relaxation {
-	rows := len(p.kinds) + len(p.classes)
+func (p Problem) relax(b *Budget) relaxation {
+	rows := len(p.Kinds) + len(p.Classes)
 	if rows > maxRows {
 		return relaxation{}
 	}
-	s := simplex{problem: p, budget: b, prices: make([]float64, rows)}
-	for _, k := range p.kinds {
-		s.basis = append(s.basis, filling{nodes: float64(k.count)})
-		s.unplaced += float64(k.count)
+	s := simplex{Problem: p, budget: b, prices: make([]float64, rows)}
+	for _, k := range p.Kinds {
+		s.basis = append(s.basis, filling{nodes: float64(k.Count)})
+		s.unplaced += float64(k.Count)
 	}
-	for _, c := range p.classes {
-		s.basis = append(s.basis, filling{nodes: float64(len(c.nodes))})
+	for _, c := range p.Classes {
+		s.basis = append(s.basis, filling{nodes: float64(len(c.Nodes))})
 	}
 	for i := range rows {
 		s.inverse = append(s.inverse, make([]float64, rows))
 		s.inverse[i][i] = 1
 	}
-	for s.unplaced > tolerance {
-		if b.left < 0 || !s.improve() {
-			return relaxation{refuted: p.refutes(s.weights(), b)}
-		}
+	for improved := true; improved && s.unplaced > tolerance && b.Left >= 0; {
+		improved = s.improve()
+	}
+	if s.unplaced > tolerance {
+		return relaxation{refuted: p.refutes(s.weights(), b)}
 	}
 	return relaxation{fillings: slices.DeleteFunc(s.basis, func(f filling) bool { return f.counts == nil || f.nodes < tolerance })}
 }
 
 // refutes reports whether, under these weights, the pods outweigh the heaviest
 // fillings of all nodes together. That proves that they do not fit.
-func (p problem) refutes(weights []int64, b *budget) bool {
+func (p Problem) refutes(weights []int64, b *Budget) bool {
 	var excess int64
 	for k, w := range weights {
-		excess += w * int64(p.kinds[k].count)
+		excess += w * int64(p.Kinds[k].Count)
 	}
-	for _, c := range p.classes {
+	for _, c := range p.Classes {
 		_, weight := p.heaviest(c, weights, b)
-		if excess -= weight * int64(len(c.nodes)); excess <= 0 || b.left < 0 {
+		excess -= weight * int64(len(c.Nodes))
+		if excess <= 0 || b.Left < 0 {
 			return false
 		}
 	}
@@ -86,7 +88,7 @@ func (p problem) refutes(weights []int64, b *budget) bool {
 }
 
 func (s *simplex) weights() []int64 {
-	weights := make([]int64, len(s.kinds))
+	weights := make([]int64, len(s.Kinds))
 	for k := range weights {
 		weights[k] = int64(math.Round(min(1, max(0, 1-s.prices[k])) * weightScale))
 	}
@@ -101,17 +103,17 @@ func (s *simplex) improve() bool {
 		return s.pivot(filling{}, column, -s.prices[row])
 	}
 	weights := s.weights()
-	for range s.classes {
+	for range s.Classes {
 		c := s.next
-		s.next = (c + 1) % len(s.classes)
-		counts, _ := s.heaviest(s.classes[c], weights, s.budget)
-		gain := -s.prices[len(s.kinds)+c]
+		s.next = (c + 1) % len(s.Classes)
+		counts, _ := s.heaviest(s.Classes[c], weights, s.budget)
+		gain := -s.prices[len(s.Kinds)+c]
 		for k, n := range counts {
 			gain += float64(n) * (1 - s.prices[k])
 			column[k] = float64(n)
 		}
 		if gain > tolerance {
-			column[len(s.kinds)+c] = 1
+			column[len(s.Kinds)+c] = 1
 			return s.pivot(filling{class: c, counts: counts}, column, gain)
 		}
 	}
@@ -142,7 +144,7 @@ func (s *simplex) pivot(entering filling, column []float64, gain float64) bool {
 	}
 	for i, d := range direction {
 		if i != leaving && d != 0 {
-			s.budget.spend(1 + len(pivotRow)/16)
+			s.budget.Spend(1 + len(pivotRow)/16)
 			addScaled(s.inverse[i], pivotRow, -d)
 			s.basis[i].nodes = max(0, s.basis[i].nodes-d*entering.nodes)
 		}
@@ -150,7 +152,7 @@ func (s *simplex) pivot(entering filling, column []float64, gain float64) bool {
 	addScaled(s.prices, pivotRow, gain)
 	s.basis[leaving] = entering
 	s.unplaced -= gain * entering.nodes
-	s.budget.spend(len(column))
+	s.budget.Spend(len(column))
 	return true
 }
 
@@ -162,8 +164,8 @@ func addScaled(to, row []float64, factor float64) {
 
 // knapsack finds the heaviest filling of one node by branch and bound.
 type knapsack struct {
-	problem
-	budget  *budget
+	Problem
+	budget  *Budget
 	weights []int64
 	order   []int
 	// density[i][d] is the most weight that a unit of resource d yields among order[i:].
@@ -173,22 +175,23 @@ type knapsack struct {
 }
 
 // heaviest is exact unless it overdraws the budget.
-func (p problem) heaviest(c class, weights []int64, b *budget) (counts []int, weight int64) {
-	s := knapsack{problem: p, budget: b, weights: weights, counts: make([]int, len(p.kinds)), best: make([]int, len(p.kinds))}
-	s.order = slices.DeleteFunc(slices.Clone(c.kinds), func(k int) bool { return weights[k] == 0 })
-	alone := func(k int) int64 { return weights[k] * int64(copies(c.free, p.kinds[k].need)) }
+func (p Problem) heaviest(c Class, weights []int64, b *Budget) (counts []int, weight int64) {
+	s := knapsack{Problem: p, budget: b, weights: weights}
+	s.counts, s.best = make([]int, len(p.Kinds)), make([]int, len(p.Kinds))
+	s.order = slices.DeleteFunc(slices.Clone(c.Kinds), func(k int) bool { return weights[k] == 0 })
+	alone := func(k int) int64 { return weights[k] * int64(Copies(c.Free, p.Kinds[k].Need)) }
 	slices.SortStableFunc(s.order, func(a, b int) int { return cmp.Compare(alone(b), alone(a)) })
 
 	s.density = make([][]float64, len(s.order)+1)
-	s.density[len(s.order)] = make([]float64, len(c.free))
+	s.density[len(s.order)] = make([]float64, len(c.Free))
 	for i, k := range slices.Backward(s.order) {
 		s.density[i] = slices.Clone(s.density[i+1])
-		for d, n := range p.kinds[k].need {
+		for d, n := range p.Kinds[k].Need {
 			s.density[i][d] = max(s.density[i][d], float64(weights[k])/float64(n))
 		}
 	}
-	b.spend(8 * (1 + len(s.order)))
-	s.extend(0, slices.Clone(c.free), 0)
+	b.Spend(8 * (1 + len(s.order)))
+	s.extend(0, slices.Clone(c.Free), 0)
 	return s.best, s.bestWeight
 }
 
@@ -197,7 +200,7 @@ func (s *knapsack) extend(i int, free []int64, weight int64) {
 		s.bestWeight = weight
 		copy(s.best, s.counts)
 	}
-	if i == len(s.order) || !s.budget.spend(1) {
+	if i == len(s.order) || !s.budget.Spend(1) {
 		return
 	}
 	for d, density := range s.density[i] {
@@ -209,8 +212,8 @@ func (s *knapsack) extend(i int, free []int64, weight int64) {
 	k := s.order[i]
 	for n := s.most(free, k); n >= 0; n-- {
 		s.counts[k] = n
-		take(free, s.kinds[k].need, n)
+		take(free, s.Kinds[k].Need, n)
 		s.extend(i+1, free, weight+int64(n)*s.weights[k])
-		take(free, s.kinds[k].need, -n)
+		take(free, s.Kinds[k].Need, -n)
 	}
 }
