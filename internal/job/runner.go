@@ -1,7 +1,9 @@
 package job
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -99,24 +101,14 @@ func (r *Runner) Read(ctx context.Context, known Job) (Job, error) {
 		// Finished jobs are often cleaned up, and each would cost every plan a request.
 		find = r.jobs.FindOwned
 	}
-	object, err := r.get(ctx, known, find)
-	if err != nil {
+	object, found, err := find(ctx, known.Namespace, known.Name)
+	if !found {
+		return known, cmp.Or(err, workload.ErrGone)
+	}
+	if err := kube.CheckUID(object, known.UID); err != nil {
 		return known, err
 	}
 	return fromObject(object), nil
-}
-
-func (r *Runner) get(ctx context.Context, j Job, find func(ctx context.Context, namespace, name string) (*batchv1.Job, bool, error)) (*batchv1.Job, error) {
-	object, found, err := find(ctx, j.Namespace, j.Name)
-	switch {
-	case err != nil:
-		return nil, err
-	case !found:
-		return nil, workload.ErrGone
-	case j.UID != "" && object.UID != j.UID:
-		return nil, workload.ErrReplaced
-	}
-	return object, nil
 }
 
 // List returns the jobs that request devices and that no other object controls.
@@ -151,10 +143,7 @@ func (r *Runner) Fate(ctx context.Context, j Job) (State, error) {
 // Update sets the owner, the labels and the TTL, which is all that does not need
 // another run. A job that is no longer there needs none of them.
 func (r *Runner) Update(ctx context.Context, before, after Job) error {
-	_, err := r.jobs.Edit(ctx, before.Namespace, before.Name, func(object *batchv1.Job) error {
-		if object.UID != before.UID {
-			return nil
-		}
+	_, err := r.jobs.EditByUID(ctx, before.Namespace, before.Name, before.UID, func(object *batchv1.Job) error {
 		maps.DeleteFunc(object.Labels, func(key, _ string) bool { _, ours := before.Labels[key]; return ours })
 		object.Labels = labels.Merge(object.Labels, after.object().Labels)
 		if !equality.Semantic.DeepEqual(before.TTLSeconds, after.TTLSeconds) {
@@ -162,7 +151,7 @@ func (r *Runner) Update(ctx context.Context, before, after Job) error {
 		}
 		return nil
 	})
-	if kube.IsGone(err) {
+	if errors.Is(err, workload.ErrGone) || errors.Is(err, workload.ErrReplaced) {
 		return nil
 	}
 	return before.envMask().hideIn(err)
@@ -170,10 +159,7 @@ func (r *Runner) Update(ctx context.Context, before, after Job) error {
 
 // Delete removes the job, and waits until its pods hold no GPUs.
 func (r *Runner) Delete(ctx context.Context, j Job) error {
-	lingers, err := r.jobs.Delete(ctx, j.Namespace, j.Name, j.UID)
-	if err == nil && lingers {
-		err = r.jobs.WaitGone(ctx, j.Namespace, j.Name, j.UID, nil)
-	}
+	err := r.jobs.DeleteAndWait(ctx, j.Namespace, j.Name, j.UID, nil)
 	if err != nil || j.State.Finished() {
 		return j.envMask().hideIn(err)
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"reflect"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -95,11 +96,30 @@ func (a API[T]) forget(namespace, name string) {
 	a.client.written.Store(a.path(namespace, name), struct{}{})
 }
 
-// HasWritten reports whether this client has changed anything, which a plan never does.
-func (c *Client) HasWritten() (written bool) {
-	c.written.Range(func(_, _ any) bool {
-		written = true
-		return false
+// inPlan reports whether a read may be answered by one that was made for another resource of the same plan.
+func (c *Client) inPlan(ctx context.Context) bool {
+	return ctx.Value(cacheAllowed{}) != nil && !c.Applying()
+}
+
+type sharedKey struct {
+	path   string
+	goType reflect.Type
+}
+
+// FindShared is Find for an object that is not ours and that many resources name, such as a pool's cluster.
+// It is read once, and must not be changed. An apply asks again about an absent one, which it may have made since.
+func (a API[T]) FindShared(ctx context.Context, namespace, name string) (object T, found bool, err error) {
+	key, asked := sharedKey{a.path(namespace, name), reflect.TypeFor[T]()}, false
+	kept, err := a.client.shared.Get(ctx, key, func(ctx context.Context) (any, error) {
+		asked = true
+		return a.Get(WithoutCache(ctx), namespace, name)
 	})
-	return written
+	if err != nil && !asked && !a.client.inPlan(ctx) {
+		return a.Find(WithoutCache(ctx), namespace, name)
+	}
+	object, _ = kept.(T)
+	if IsGone(err) {
+		return object, false, nil
+	}
+	return object, err == nil, err
 }

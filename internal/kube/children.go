@@ -34,7 +34,7 @@ func (c *Children[T]) Fresh(ctx context.Context, namespace, value string) ([]T, 
 // Of is Fresh, but a plan's requests do not grow with its size, and a small
 // plan does not read a large namespace. The objects must not be changed.
 func (c *Children[T]) Of(ctx context.Context, namespace, value string) ([]T, error) {
-	if ctx.Value(cacheAllowed{}) == nil || c.api.client.HasWritten() || c.asked.Add(1) <= fewChildren {
+	if !c.api.client.inPlan(ctx) || c.asked.Add(1) <= fewChildren {
 		return c.Fresh(ctx, namespace, value)
 	}
 	byValue, err := c.listed.Get(ctx, namespace, func(ctx context.Context) (map[string][]T, error) {

@@ -39,7 +39,8 @@ type Client struct {
 	timing timing
 	health health
 	// tenant is set once a cluster-wide list has been forbidden.
-	tenant atomic.Bool
+	tenant   atomic.Bool
+	applying atomic.Bool
 
 	groups    Memo[metav1.APIGroupList]
 	resources Memos[string, metav1.APIResourceList]
@@ -50,6 +51,7 @@ type Client struct {
 
 	directories    Memos[string, map[string]Presence] // by collection
 	lacksNamespace Memos[string, bool]
+	shared         Memos[sharedKey, any]
 }
 
 // New returns a client. ownedLabels is the label selector of the objects that
@@ -85,6 +87,15 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 // Host is the address of the API server, without credentials.
 func (c *Client) Host() string { return c.base.Redacted() }
 
+// BeginApply records that this process is an apply, which Terraform's protocol never says. Every write calls it.
+func (c *Client) BeginApply() { c.applying.Store(true) }
+
+// Applying reports whether BeginApply has been called. From then on, what a plan reads once is read afresh.
+func (c *Client) Applying() bool { return c.applying.Load() }
+
+// HasWritten is Applying.
+func (c *Client) HasWritten() bool { return c.Applying() }
+
 type request struct {
 	method      string
 	path        string
@@ -100,6 +111,9 @@ type request struct {
 
 // do sends a request until it succeeds or fails for good, and returns the reply's body.
 func (c *Client) do(ctx context.Context, req request) ([]byte, error) {
+	if req.method != http.MethodGet {
+		c.BeginApply()
+	}
 	var retry retrier
 	for {
 		body, err := c.attempt(ctx, req)

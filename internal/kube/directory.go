@@ -47,8 +47,18 @@ func (c *Client) Lookup(ctx context.Context, resource Resource, namespace, name 
 	if ctx.Value(cacheAllowed{}) == nil {
 		return c.lookupOne(ctx, resource, namespace, name)
 	}
-	directory, err := c.directories.Get(ctx, resource.path(namespace, ""), func(ctx context.Context) (map[string]Presence, error) {
-		req := request{method: http.MethodGet, path: resource.path(namespace, ""), query: Selector{}.query(), accept: mediaMetadataList}
+	directory, err := c.Directory(ctx, resource, namespace)
+	if err != nil {
+		return Unseen
+	}
+	return max(directory[name], Absent)
+}
+
+// Directory returns the names in a collection, from a recent list that all callers share. It must not be changed.
+func (c *Client) Directory(ctx context.Context, resource Resource, namespace string) (map[string]Presence, error) {
+	path := resource.path(namespace, "")
+	return c.directories.Get(ctx, path, func(ctx context.Context) (map[string]Presence, error) {
+		req := request{method: http.MethodGet, path: path, query: Selector{}.query(), accept: mediaMetadataList}
 		objects, _, err := For[*metav1.PartialObjectMetadata](c, resource).listWith(ctx, req)
 		directory := make(map[string]Presence, len(objects))
 		for _, object := range objects {
@@ -56,10 +66,6 @@ func (c *Client) Lookup(ctx context.Context, resource Resource, namespace, name 
 		}
 		return directory, err
 	})
-	if err != nil {
-		return Unseen
-	}
-	return max(directory[name], Absent)
 }
 
 func (c *Client) lookupOne(ctx context.Context, resource Resource, namespace, name string) Presence {

@@ -32,6 +32,14 @@ func (m *Memo[V]) Get(ctx context.Context, read func(context.Context) (V, error)
 	return value, err
 }
 
+// GetUnlessApplying is Get in a plan. In an apply, which may change what was read, it always calls read.
+func (m *Memo[V]) GetUnlessApplying(ctx context.Context, c *Client, read func(context.Context) (V, error)) (V, error) {
+	if c.Applying() {
+		return read(ctx)
+	}
+	return m.Get(ctx, read)
+}
+
 // Forget makes the next Get read again.
 func (m *Memo[V]) Forget() {
 	m.mu.Lock()

@@ -59,6 +59,9 @@ func sortedByName[T Object](objects map[string]T) []T {
 }
 
 // run keeps the mirror current until ctx ends or the objects cannot be listed.
+//
+// client-go's reflector would retry a forbidden list for ever, and its retry watcher never lists. Neither notices a
+// stream that has gone silent, and both need runtime.Objects, which the platforms' small structs are not.
 func (m *Mirror[T]) run(ctx context.Context, api API[T], namespace string, selector Selector) {
 	markSynced := sync.OnceFunc(func() { close(m.synced) })
 	for {

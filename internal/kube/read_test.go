@@ -65,7 +65,7 @@ func TestCacheHidesNoWrite(t *testing.T) {
 	ctx := WithCache(bounded(t))
 	_, err := f.Get(ctx, ns, "edited")
 	must(t, err)
-	same(t, "has written", f.client.HasWritten(), false)
+	same(t, "applying after a read", f.client.Applying(), false)
 
 	// Each write goes through and is reported as refused.
 	f.inject(func(r *http.Request, _ int) http.HandlerFunc {
@@ -78,6 +78,7 @@ func TestCacheHidesNoWrite(t *testing.T) {
 	_, editErr := f.Edit(ctx, ns, "edited", grow)
 	_, deleteErr := f.Delete(ctx, ns, "deleted", "")
 	same(t, "all failed", createErr != nil && editErr != nil && deleteErr != nil, true)
+	same(t, "applying after a write", f.client.Applying(), true)
 	for name, want := range map[string]bool{"created": true, "edited": true, "deleted": false} {
 		object, found, err := f.FindOwned(ctx, ns, name)
 		must(t, err)
@@ -170,4 +171,20 @@ func TestFollowNoticesAnotherObject(t *testing.T) {
 	f := newFake(t, "a")
 	err := f.Follow(bounded(t), ns, "a", "an earlier uid", func(*widget) (bool, error) { return true, nil })
 	same(t, "error", err, workload.ErrReplaced)
+}
+
+func TestOnlyAPlanRemembersThatASharedObjectIsAbsent(t *testing.T) {
+	f := newFake(t)
+	find := func() bool {
+		_, found, err := f.FindShared(WithCache(bounded(t)), ns, "a")
+		must(t, err)
+		return found
+	}
+	same(t, "found before it is made", find(), false)
+	f.change(func() { f.put(named("a")) })
+	same(t, "found in the same plan", find(), false)
+	same(t, "requests of the plan", f.methods(), "GET")
+
+	f.client.BeginApply()
+	same(t, "found in an apply", find(), true)
 }

@@ -3,12 +3,13 @@ package kube
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
+	"math"
 	"net/http"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // timing holds every duration that the client waits out.
@@ -102,7 +103,7 @@ type retrier struct {
 	// deadlines has one entry for each patience, so that a long outage
 	// does not use up the little that the next kind of failure gets.
 	deadlines map[time.Duration]time.Time
-	next      time.Duration
+	pauses    wait.Backoff
 }
 
 // pause waits before another attempt, and reports whether to make one.
@@ -111,17 +112,36 @@ func (r *retrier) pause(ctx context.Context, err error, patience time.Duration) 
 		r.deadlines = map[time.Duration]time.Time{}
 	}
 	if _, met := r.deadlines[patience]; !met {
-		r.deadlines[patience], r.next = time.Now().Add(patience), firstPause
+		r.deadlines[patience] = time.Now().Add(patience)
+		// Jitter adds up to as much again, so that requests which failed together are not retried together.
+		r.pauses = doubling(firstPause/2, longPause/2)
+		r.pauses.Jitter = 1
 	}
 	if !time.Now().Before(r.deadlines[patience]) {
 		return false
 	}
-	delay := r.next/2 + rand.N(r.next/2)
-	r.next = min(2*r.next, longPause)
+	delay := r.pauses.Step()
 	if seconds, ok := apierrors.SuggestsClientDelay(err); ok {
 		delay = max(delay, min(time.Duration(seconds)*time.Second, patience))
 	}
 	return Sleep(ctx, delay) == nil
+}
+
+func doubling(first, longest time.Duration) wait.Backoff {
+	return wait.Backoff{Duration: first, Factor: 2, Cap: longest, Steps: math.MaxInt}
+}
+
+// Poll is Until for a check that makes requests. The pause between calls doubles from first to longest.
+func Poll(ctx context.Context, first, longest time.Duration, check func() (done bool, err error)) error {
+	pauses := doubling(first, longest)
+	for {
+		if done, err := check(); done || err != nil {
+			return err
+		}
+		if err := Sleep(ctx, pauses.Step()); err != nil {
+			return err
+		}
+	}
 }
 
 // Sleep waits for the delay, or returns why ctx ended first.

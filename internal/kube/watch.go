@@ -128,6 +128,17 @@ func Until(ctx context.Context, check func() (done bool, err error), sources ...
 	}
 }
 
+// DeleteAndWait is Delete, and then WaitGone if finalizers still hold the object.
+func (a API[T]) DeleteAndWait(
+	ctx context.Context, namespace, name string, uid types.UID, lingering func(T) error,
+) error {
+	lingers, err := a.Delete(ctx, namespace, name, uid)
+	if err != nil || !lingers {
+		return err
+	}
+	return a.WaitGone(ctx, namespace, name, uid, lingering)
+}
+
 // WaitGone waits until the object with that uid no longer exists. It calls
 // lingering, which may be nil, with each state that it sees meanwhile.
 func (a API[T]) WaitGone(ctx context.Context, namespace, name string, uid types.UID, lingering func(T) error) error {
@@ -135,10 +146,10 @@ func (a API[T]) WaitGone(ctx context.Context, namespace, name string, uid types.
 	if selector.Labels == "" {
 		selector = Named(name)
 	}
-	for pause := firstPause; ; pause = min(2*pause, longPause) {
+	return Poll(ctx, firstPause, longPause, func() (bool, error) {
 		mirror, err := a.Watch(ctx, namespace, selector)
 		if err != nil {
-			return err
+			return false, err
 		}
 		if err := Until(ctx, func() (bool, error) {
 			object, found := mirror.Get(name)
@@ -147,17 +158,12 @@ func (a API[T]) WaitGone(ctx context.Context, namespace, name string, uid types.
 			}
 			return false, lingering(object)
 		}, mirror); err != nil {
-			return err
+			return false, err
 		}
 
-		// The mirror also lacks an object that is not ours, or that it has yet to hear of.
-		live, found, err := a.Find(WithoutCache(ctx), namespace, name)
-		if !found || live.GetUID() != uid {
-			return err
-		}
+		// The mirror also lacks an object that is not ours or is very new. So ask the server, and watch by name next.
 		selector = Named(name)
-		if err := Sleep(ctx, pause); err != nil {
-			return err
-		}
-	}
+		live, found, err := a.Find(WithoutCache(ctx), namespace, name)
+		return !found || live.GetUID() != uid, err
+	})
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -150,4 +151,28 @@ func TestNameNeverAddressesMoreThanAnObject(t *testing.T) {
 	}
 	same(t, "requests", f.methods(), "")
 	same(t, "slashes stay in the name", strings.TrimPrefix(f.path(ns, "../b"), collection), "/..%2Fb")
+}
+
+func TestUIDGuardSparesAnotherObject(t *testing.T) {
+	f := newFake(t, "a")
+	uid := f.stored("a").UID
+	for what, c := range map[string]struct {
+		name      string
+		uid       types.UID
+		get, edit error
+	}{
+		"another uid": {"a", "earlier", workload.ErrReplaced, workload.ErrReplaced},
+		"no uid":      {"a", "", nil, workload.ErrReplaced},
+		"no object":   {"b", uid, workload.ErrGone, workload.ErrGone},
+	} {
+		_, err := f.GetByUID(bounded(t), ns, c.name, c.uid)
+		same(t, "get with "+what, err, c.get)
+		_, err = f.EditByUID(bounded(t), ns, c.name, c.uid, grow)
+		same(t, "edit with "+what, err, c.edit)
+	}
+	same(t, "size after the refused edits", f.stored("a").Size, 0)
+
+	_, err := f.EditByUID(bounded(t), ns, "a", uid, grow)
+	must(t, err)
+	same(t, "size", f.stored("a").Size, 2)
 }

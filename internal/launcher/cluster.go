@@ -48,10 +48,7 @@ func (c *Cluster) Config(ctx context.Context) (Config, error) {
 // ReadConfig reads the KubeVirt object afresh, unless a plan has just done so.
 // It gives the defaults where there is none, or no right to read it.
 func (c *Cluster) ReadConfig(ctx context.Context) (Config, error) {
-	if c.client.HasWritten() {
-		return c.listConfig(ctx)
-	}
-	return c.recent.Get(ctx, c.listConfig)
+	return c.recent.GetUnlessApplying(ctx, c.client, c.listConfig)
 }
 
 func (c *Cluster) listConfig(ctx context.Context) (Config, error) {

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +18,9 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/spelling"
 )
 
+// MaxAge is how long the resources of a plan share a read of nodes or of an operator's settings.
+const MaxAge = 5 * time.Second
+
 // Cluster is one cluster, for the length of one plan or apply. It is safe for concurrent use.
 type Cluster struct {
 	Client *kube.Client
@@ -26,37 +28,15 @@ type Cluster struct {
 	Owner string
 
 	inventory *inventory.Reader
-	nodes     Shared[map[string]*corev1.Node]
+	nodes     kube.Memo[map[string]*corev1.Node]
 	taken     sync.Map // subject → struct{}
-	applying  atomic.Bool
 }
 
 // New returns a Cluster. It makes no request yet.
 func New(client *kube.Client, reader *inventory.Reader, owner string) *Cluster {
-	return &Cluster{Client: client, Owner: owner, inventory: reader}
-}
-
-// Applying reports whether this provider has begun to make changes, or to wait for them.
-func (c *Cluster) Applying() bool { return c.applying.Load() || c.Client.HasWritten() }
-
-// shareFor keeps a plan's requests few, and still shows what another provider changes in an apply.
-const shareFor = 5 * time.Second
-
-// Shared is one read for all the resources of a plan. Its zero value is ready.
-type Shared[V any] struct {
-	memo kube.Memo[V]
-	once sync.Once
-}
-
-// Get returns a recent result of read, which must not be changed. Once an apply is under way, it reads afresh.
-func (s *Shared[V]) Get(ctx context.Context, cluster *Cluster, read func(context.Context) (V, error)) (V, error) {
-	// These objects are other people's, so the cache of owned ones never has them.
-	ctx = kube.WithoutCache(ctx)
-	if cluster.Applying() {
-		return read(ctx)
-	}
-	s.once.Do(func() { s.memo.MaxAge = shareFor })
-	return s.memo.Get(ctx, read)
+	c := &Cluster{Client: client, Owner: owner, inventory: reader}
+	c.nodes.MaxAge = MaxAge
+	return c
 }
 
 // NodeAPI reads and writes nodes.
@@ -66,7 +46,7 @@ func (c *Cluster) NodeAPI() kube.API[*corev1.Node] {
 
 // Nodes returns every node by name. They must not be changed.
 func (c *Cluster) Nodes(ctx context.Context) (map[string]*corev1.Node, error) {
-	return c.nodes.Get(ctx, c, func(ctx context.Context) (map[string]*corev1.Node, error) {
+	return c.nodes.GetUnlessApplying(ctx, c.Client, func(ctx context.Context) (map[string]*corev1.Node, error) {
 		// The inventory's leaner list leaves out the annotations, which hold our records.
 		nodes, err := kube.Collect(ctx, c.Client, kube.Nodes, "", kube.Selector{}, func(page *corev1.NodeList) (nodes []*corev1.Node) {
 			for _, node := range page.Items {
@@ -88,7 +68,7 @@ func (c *Cluster) Nodes(ctx context.Context) (map[string]*corev1.Node, error) {
 
 // Node returns one node, or a *NoNodeError.
 func (c *Cluster) Node(ctx context.Context, name string) (*corev1.Node, error) {
-	if c.Applying() {
+	if c.Client.Applying() {
 		if node, found, err := c.NodeAPI().Find(kube.WithoutCache(ctx), "", name); found || err != nil {
 			return node, err
 		}

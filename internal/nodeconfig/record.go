@@ -42,7 +42,7 @@ func (c *Cluster) CheckOwner(subject, owner string) error {
 // Take notes that this apply configures a subject. Terraform may destroy a
 // renamed resource after it has made the new one, and that must undo nothing.
 func (c *Cluster) Take(subject string) {
-	c.applying.Store(true)
+	c.Client.BeginApply()
 	c.taken.Store(subject, struct{}{})
 }
 

@@ -132,25 +132,29 @@ func (c *Cluster) AwaitIdle(ctx context.Context, supply capacity.Supply) error {
 		return nil
 	}
 	start := time.Now()
-	for pause := 250 * time.Millisecond; ; pause = min(2*pause, 8*time.Second) {
+	var busy string
+	err := kube.Poll(ctx, 250*time.Millisecond, 8*time.Second, func() (bool, error) {
+		busy = ""
 		inv, err := c.inventory.Read(ctx)
 		if err != nil {
-			return err
+			return false, err
 		}
 		if inv.Blind != "" {
-			return fmt.Errorf("cannot tell whether the GPUs are in use, because %s. Nothing was changed", inv.Blind)
+			return false, fmt.Errorf("cannot tell whether the GPUs are in use, because %s. Nothing was changed", inv.Blind)
 		}
-		busy := capacity.CheckSupply(&inv.Snapshot, supply)
+		busy = capacity.CheckSupply(&inv.Snapshot, supply)
 		if busy == "" {
-			return nil
+			return true, nil
 		}
 		mayPass := slices.ContainsFunc(inv.Holders, func(h capacity.Holder) bool {
 			ours := c.Owner != "" && h.Owner == c.Owner && time.Since(start) < OwnPatience
 			return (ours || h.Leaving) && slices.ContainsFunc(supply.Nodes, func(n capacity.NodeSupply) bool { return n.Node == h.Node })
 		})
 		tflog.Info(ctx, "Waiting for GPUs to be free: "+busy)
-		if !mayPass || kube.Sleep(ctx, pause) != nil {
-			return &InUseError{Detail: busy}
-		}
+		return !mayPass, nil
+	})
+	if busy != "" {
+		return &InUseError{Detail: busy}
 	}
+	return err
 }

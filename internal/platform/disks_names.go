@@ -8,8 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
-	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
@@ -87,27 +85,13 @@ func (d Disks) TakenNames(ctx context.Context, before, after workload.VM) (notic
 	return notices, nil
 }
 
-// Listers remembers, for a moment, which VMs of a platform list which disks.
-type Listers struct {
-	byNamespace kube.Memos[string, map[string][]string]
-}
-
-// NewListers makes no request yet.
-func NewListers() *Listers {
-	return &Listers{kube.Memos[string, map[string][]string]{MaxAge: launcher.UsersMaxAge}}
-}
-
-// AddTo adds to users the VMs other than vm, as list gives them by volume. A stopped VM has no pod that would show it.
-func (l *Listers) AddTo(
-	ctx context.Context, users map[string][]string, vm workload.Ref, list func(context.Context) (map[string][]string, error),
-) error {
-	byVolume, err := l.byNamespace.Get(ctx, vm.Namespace, list)
-	for volume, names := range byVolume {
+// AddStoppedUsers adds to users the VMs other than vm that list a volume. A stopped VM has no pod that would show it.
+func AddStoppedUsers(users map[string][]string, vm workload.Ref, vmsByVolume map[string][]string) {
+	for volume, names := range vmsByVolume {
 		for _, name := range names {
 			if name != vm.Name && len(users[volume]) == 0 {
 				users[volume] = []string{"VM " + name}
 			}
 		}
 	}
-	return err
 }

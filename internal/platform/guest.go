@@ -1,6 +1,7 @@
 package platform
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -85,4 +86,14 @@ func AwaitGone(ctx context.Context, guests *kube.Children[*corev1.Pod], namespac
 		}
 		return observe(workload.Progress{Detail: "the pod of " + vm + " still holds its GPUs"})
 	}, pods)
+}
+
+// ExternalAddress is the first address that a load balancer has given to one of a VM's Services, or "".
+func ExternalAddress(services ...*corev1.Service) string {
+	for _, service := range services {
+		if ingress := service.Status.LoadBalancer.Ingress; len(ingress) > 0 {
+			return cmp.Or(ingress[0].IP, ingress[0].Hostname)
+		}
+	}
+	return ""
 }

@@ -2,6 +2,7 @@
 package deviceplugin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -96,14 +97,11 @@ func (m Manager) Create(ctx context.Context, p Plugin) (_ Plugin, err error) {
 
 // Read returns the live plugin. Its Nodes are those that it runs on, needed or not.
 func (m Manager) Read(ctx context.Context, ref workload.Ref, uid types.UID) (Plugin, error) {
-	set, found, err := m.sets.Find(kube.WithoutCache(ctx), ref.Namespace, ref.Name)
+	set, err := m.sets.GetByUID(kube.WithoutCache(ctx), ref.Namespace, ref.Name, uid)
 	if err != nil {
 		return Plugin{}, err
 	}
-	if !found {
-		return Plugin{}, workload.ErrGone
-	}
-	if err := checkManageable(set, uid); err != nil {
+	if err := checkManageable(set); err != nil {
 		return Plugin{}, err
 	}
 	nodes, err := m.nodes(ctx)
@@ -117,10 +115,8 @@ func (m Manager) Read(ctx context.Context, ref workload.Ref, uid types.UID) (Plu
 	return p, err
 }
 
-func checkManageable(set *appsv1.DaemonSet, uid types.UID) error {
+func checkManageable(set *appsv1.DaemonSet) error {
 	switch controller := metav1.GetControllerOf(set); {
-	case uid != "" && set.UID != uid:
-		return workload.ErrReplaced
 	case controller != nil:
 		return fmt.Errorf("the DaemonSet belongs to %s %s, which would undo every change", controller.Kind, controller.Name)
 	case pluginContainer(&set.Spec.Template.Spec) == nil:
@@ -136,7 +132,7 @@ func (m Manager) Update(ctx context.Context, p Plugin) (Plugin, error) {
 		return p, err
 	}
 	set, err := m.sets.Edit(ctx, p.Namespace, p.Name, func(set *appsv1.DaemonSet) error {
-		if err := checkManageable(set, p.UID); err != nil {
+		if err := cmp.Or(kube.CheckUID(set, p.UID), checkManageable(set)); err != nil {
 			return err
 		}
 		p.Coverage = chooseFor(set, nodes, p.NodeSelector, covered(set, nodes))

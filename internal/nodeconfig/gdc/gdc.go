@@ -50,12 +50,14 @@ type record = nodeconfig.Record[nodeconfig.Split]
 type Allocator struct {
 	cluster *nodeconfig.Cluster
 	api     kube.API[*gpuAllocation]
-	all     nodeconfig.Shared[[]*gpuAllocation]
+	all     kube.Memo[[]*gpuAllocation]
 }
 
 // New returns an Allocator. It makes no request yet.
 func New(cluster *nodeconfig.Cluster) *Allocator {
-	return &Allocator{cluster: cluster, api: kube.For[*gpuAllocation](cluster.Client, gpuAllocations)}
+	a := &Allocator{cluster: cluster, api: kube.For[*gpuAllocation](cluster.Client, gpuAllocations)}
+	a.all.MaxAge = nodeconfig.MaxAge
+	return a
 }
 
 // Name implements nodeconfig.Allocator.
@@ -74,10 +76,10 @@ func (a *Allocator) Manages(ctx context.Context, node *corev1.Node) (bool, error
 }
 
 func (a *Allocator) find(ctx context.Context, node string) (*gpuAllocation, error) {
-	if a.cluster.Applying() {
+	if a.cluster.Client.Applying() {
 		return a.api.Get(kube.WithoutCache(ctx), namespace, node)
 	}
-	all, err := a.all.Get(ctx, a.cluster, func(ctx context.Context) ([]*gpuAllocation, error) {
+	all, err := a.all.Get(ctx, func(ctx context.Context) ([]*gpuAllocation, error) {
 		return a.api.List(ctx, namespace, kube.Selector{})
 	})
 	if i := slices.IndexFunc(all, func(g *gpuAllocation) bool { return g.Name == node }); i >= 0 {

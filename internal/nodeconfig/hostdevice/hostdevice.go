@@ -37,15 +37,17 @@ type Devices struct {
 	// nvidiaPlugin reports whether NVIDIA's plugin advertises the cards of VM nodes.
 	nvidiaPlugin func(context.Context) (bool, error)
 
-	kept  nodeconfig.Shared[keeper]
-	users nodeconfig.Shared[*users]
+	kept  kube.Memo[keeper]
+	users kube.Memo[*users]
 	// removed has External for each entry that this apply has taken out, for its replacement.
 	removed sync.Map
 }
 
 // New returns the Devices of a cluster. It makes no request yet.
 func New(cluster *nodeconfig.Cluster, launchers *launcher.Cluster, nvidiaPlugin func(context.Context) (bool, error)) *Devices {
-	return &Devices{cluster: cluster, launchers: launchers, nvidiaPlugin: nvidiaPlugin}
+	d := &Devices{cluster: cluster, launchers: launchers, nvidiaPlugin: nvidiaPlugin}
+	d.kept.MaxAge, d.users.MaxAge = nodeconfig.MaxAge, nodeconfig.MaxAge
+	return d
 }
 
 // Read returns the entry of a resource name and the object that holds it, or workload.ErrGone.

@@ -191,7 +191,7 @@ func (k keeper) entryFor(d Device) *entry {
 }
 
 func (d *Devices) keeper(ctx context.Context) (keeper, error) {
-	return d.kept.Get(ctx, d.cluster, func(ctx context.Context) (keeper, error) {
+	return d.kept.GetUnlessApplying(ctx, d.cluster.Client, func(ctx context.Context) (keeper, error) {
 		for _, resource := range keepers {
 			served, err := d.cluster.Client.ServesVersion(ctx, resource)
 			var all []*object

@@ -32,7 +32,7 @@ func (e *LockoutError) Error() string { return e.Detail }
 
 // checkLockout goes by the request alone. Terraform plans resources in no fixed order, so other entries cannot count.
 func (d *Devices) checkLockout(ctx context.Context, k keeper, request Request) ([]workload.Notice, error) {
-	all, err := d.users.Get(ctx, d.cluster, d.listUsers)
+	all, err := d.users.GetUnlessApplying(ctx, d.cluster.Client, d.listUsers)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (d *Devices) checkLockout(ctx context.Context, k keeper, request Request) (
 
 // warnStranded names other people's VMs that use a device. This state's own are the capacity check's concern.
 func (d *Devices) warnStranded(ctx context.Context, name string) ([]workload.Notice, error) {
-	all, err := d.users.Get(ctx, d.cluster, d.listUsers)
+	all, err := d.users.GetUnlessApplying(ctx, d.cluster.Client, d.listUsers)
 	if err != nil {
 		return nil, err
 	}

@@ -84,8 +84,8 @@ type Operator struct {
 	policies   kube.API[*clusterPolicy]
 	configMaps kube.API[*corev1.ConfigMap]
 
-	active  nodeconfig.Shared[*clusterPolicy]
-	configs nodeconfig.Shared[*settings]
+	active  kube.Memo[*clusterPolicy]
+	configs kube.Memo[*settings]
 	// editing keeps one partition from withdrawing a ConfigMap while another adds to it.
 	editing sync.Mutex
 	// returning holds the nodes that this plan gives back to pods.
@@ -98,12 +98,14 @@ func New(cluster *nodeconfig.Cluster) *Operator {
 		cluster:    cluster,
 		policies:   kube.For[*clusterPolicy](cluster.Client, clusterPolicies),
 		configMaps: kube.For[*corev1.ConfigMap](cluster.Client, kube.ConfigMaps),
+		active:     kube.Memo[*clusterPolicy]{MaxAge: nodeconfig.MaxAge},
+		configs:    kube.Memo[*settings]{MaxAge: nodeconfig.MaxAge},
 	}
 }
 
 // policy returns the ClusterPolicy that the operator heeds, or nil.
 func (o *Operator) policy(ctx context.Context) (*clusterPolicy, error) {
-	return o.active.Get(ctx, o.cluster, func(ctx context.Context) (*clusterPolicy, error) {
+	return o.active.GetUnlessApplying(ctx, o.cluster.Client, func(ctx context.Context) (*clusterPolicy, error) {
 		if served, err := o.cluster.Client.ServesVersion(ctx, clusterPolicies); !served {
 			return nil, err
 		}

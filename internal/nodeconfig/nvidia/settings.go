@@ -15,6 +15,7 @@ import (
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/catalog"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
+	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 )
 
 var errNoOperator = errors.New("the cluster has no ClusterPolicy of the NVIDIA GPU Operator, which does the partitioning. Install the operator first")
@@ -39,7 +40,7 @@ type settings struct {
 
 // readSettings fails with errNoOperator on a cluster without one.
 func (o *Operator) readSettings(ctx context.Context) (*settings, error) {
-	return o.configs.Get(ctx, o.cluster, func(ctx context.Context) (*settings, error) {
+	return o.configs.GetUnlessApplying(ctx, o.cluster.Client, func(ctx context.Context) (*settings, error) {
 		p, err := o.managingPolicy(ctx)
 		if err != nil {
 			return nil, err
@@ -70,7 +71,7 @@ func (o *Operator) readStore(ctx context.Context, p *clusterPolicy, st store) (m
 	if name == "" {
 		return nil, nil
 	}
-	configMap, found, err := o.configMaps.Find(ctx, p.Status.Namespace, name)
+	configMap, found, err := o.configMaps.Find(kube.WithoutCache(ctx), p.Status.Namespace, name)
 	if err != nil {
 		return nil, fmt.Errorf("reading ConfigMap %s/%s: %w", p.Status.Namespace, name, err)
 	}

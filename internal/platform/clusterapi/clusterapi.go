@@ -17,11 +17,8 @@ import (
 
 // Platform is Cluster API.
 type Platform struct {
-	client           *kube.Client
-	launchers        *launcher.Cluster
-	named            *platform.References
-	clusters         kube.Parents[*cluster]
-	kubeVirtClusters kube.Parents[*kubeVirtCluster]
+	client    *kube.Client
+	launchers *launcher.Cluster
 }
 
 var (
@@ -31,7 +28,7 @@ var (
 
 // New returns the platform. It makes no request yet.
 func New(client *kube.Client, launchers *launcher.Cluster) *Platform {
-	return &Platform{client: client, launchers: launchers, named: platform.NewReferences(client)}
+	return &Platform{client: client, launchers: launchers}
 }
 
 // Name implements workload.Platform.
@@ -85,7 +82,7 @@ func (p *Platform) findCluster(ctx context.Context, namespace, name string) (*cl
 	if err != nil {
 		return nil, err
 	}
-	found, _, err := p.clusters.Find(ctx, api, namespace, name)
+	found, _, err := api.FindShared(ctx, namespace, name)
 	return found, err
 }
 
@@ -172,11 +169,11 @@ func (p *Platform) get(ctx context.Context, ref workload.PoolRef, uid types.UID)
 	if err != nil {
 		return nil, err
 	}
-	object, err := api.Get(ctx, ref.Namespace, ref.Name)
+	object, err := api.GetByUID(ctx, ref.Namespace, ref.Name, uid)
 	if err != nil {
-		return nil, kube.AsWorkloadError(err)
+		return nil, err
 	}
-	return object, workload.CheckPoolIdentity(ref, uid, object.ref(), object.UID)
+	return object, platform.CheckPoolCluster(ref, object.ref())
 }
 
 func poolOf(object *deployment, current blueprint) (workload.Pool, error) {
@@ -217,10 +214,7 @@ func (p *Platform) UpdatePool(ctx context.Context, before, after workload.Pool) 
 	if err != nil {
 		return workload.Pool{}, err
 	}
-	object, err = api.Edit(ctx, before.Namespace, before.Name, func(object *deployment) error {
-		if object.UID != before.UID {
-			return workload.ErrReplaced
-		}
+	object, err = api.EditByUID(ctx, before.Namespace, before.Name, before.UID, func(object *deployment) error {
 		object.set(before, after)
 		if rotated != "" {
 			object.Spec.Template.Spec.InfrastructureRef = object.refer(next.Resource, rotated)
@@ -231,7 +225,7 @@ func (p *Platform) UpdatePool(ctx context.Context, before, after workload.Pool) 
 		return nil
 	})
 	if err != nil {
-		return workload.Pool{}, kube.AsWorkloadError(err)
+		return workload.Pool{}, err
 	}
 	pool, err := next.poolOf(object)
 	pool.Status.Rolling = !object.Spec.Template.Spec.sameAs(revision)
@@ -248,13 +242,10 @@ func (p *Platform) DeletePool(ctx context.Context, pool workload.Pool, observe w
 	if err := p.retire(ctx, pool); err != nil {
 		return err
 	}
-	lingers, err := api.Delete(ctx, pool.Namespace, pool.Name, pool.UID)
-	if lingers {
-		err = api.WaitGone(ctx, pool.Namespace, pool.Name, pool.UID, func(object *deployment) error {
-			_, err := observe(workload.Draining(object.Status.Replicas, pool.DrainTimeout))
-			return err
-		})
-	}
+	err = api.DeleteAndWait(ctx, pool.Namespace, pool.Name, pool.UID, func(object *deployment) error {
+		_, err := observe(workload.Draining(object.Status.Replicas, pool.DrainTimeout))
+		return err
+	})
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
+	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
@@ -70,7 +71,8 @@ func (p *Platform) checkNamed(
 		return errors.Join(errs...) // The rest belongs to the cluster that runs the VMs.
 	}
 	if changes.Has("disk.storage_class") {
-		errs = append(errs, p.named.Check(ctx, "disk.storage_class", kube.StorageClasses, "", pool.Disk.StorageClass))
+		errs = append(errs,
+			platform.CheckExists(ctx, p.client, "disk.storage_class", kube.StorageClasses, "", pool.Disk.StorageClass))
 	}
 	if changes.Has("instance_type") && pool.InstanceType != "" {
 		_, err := p.launchers.InstanceType(ctx, plan.Node.Namespace, *plan.Node.Spec.Instancetype)
@@ -92,7 +94,7 @@ func (p *Platform) checkBootstrap(ctx context.Context, pool workload.Pool) error
 	if err != nil {
 		return err
 	}
-	return p.named.Check(ctx, "cluster_api.bootstrap_template", resource, pool.Namespace, name)
+	return platform.CheckExists(ctx, p.client, "cluster_api.bootstrap_template", resource, pool.Namespace, name)
 }
 
 func planUpdate(plan *workload.PoolPlan, before, after workload.Pool, outdated bool) error {
@@ -198,7 +200,8 @@ func (p *Platform) isExternal(ctx context.Context, pool workload.PoolRef) (bool,
 	if parent == nil || parent.Spec.InfrastructureRef.Kind != kubeVirtClusters.Kind {
 		return false, err
 	}
-	infra, found, err := p.kubeVirtClusters.Find(ctx, kube.For[*kubeVirtCluster](p.client, kubeVirtClusters), pool.Namespace, parent.Spec.InfrastructureRef.Name)
+	api := kube.For[*kubeVirtCluster](p.client, kubeVirtClusters)
+	infra, found, err := api.FindShared(ctx, pool.Namespace, parent.Spec.InfrastructureRef.Name)
 	return found && infra.Spec.InfraClusterSecretRef != nil, err
 }
 

@@ -21,15 +21,14 @@ type Platform struct {
 	client    *kube.Client
 	launchers *launcher.Cluster
 	volumes   *launcher.Volumes
-	named     *platform.References
 
-	disks   platform.Disks
-	listers *platform.Listers
+	disks platform.Disks
+	// vmsByVolume holds, for each namespace, the VMs that list each volume.
+	vmsByVolume kube.Memos[string, map[string][]string]
 	// filtering says, for each namespace, whether a Service there shows that the platform filters ports.
 	filtering kube.Memos[string, bool]
 	clusters  kube.API[*cluster]
 	nodePools kube.API[*nodePool]
-	parents   kube.Parents[*cluster]
 	images    kube.Memos[string, []string]
 
 	guests   *kube.Children[*corev1.Pod]
@@ -55,14 +54,13 @@ func New(client *kube.Client, launchers *launcher.Cluster) *Platform {
 		client:    client,
 		launchers: launchers,
 		volumes:   launcher.NewVolumes(client),
-		named:     platform.NewReferences(client),
-		listers:   platform.NewListers(),
 		clusters:  kube.For[*cluster](client, kuberneteses),
 		nodePools: kube.For[*nodePool](client, kubernetesNodes),
 		guests:    kube.NewChildren(pods, releaseLabel, launcherPods),
 		services:  kube.NewChildren(kube.For[*corev1.Service](client, kube.Services), releaseLabel, ""),
 		workers:   kube.NewChildren(pods, deploymentLabel, launcherPods),
 	}
+	p.vmsByVolume.MaxAge = launcher.UsersMaxAge
 	p.disks = platform.Disks{
 		Store: diskStore{kube.For[*disk](client, vmDisks)}, Client: client, Resource: vmDisks,
 		VolumePrefix: releasePrefixes[vmDisks], Users: p.DiskUsers,

@@ -79,7 +79,7 @@ func (p *Platform) DiskUsers(ctx context.Context, vm workload.Ref) (map[string][
 	if err != nil {
 		return nil, err
 	}
-	return users, p.listers.AddTo(ctx, users, vm, func(ctx context.Context) (map[string][]string, error) {
+	byVolume, err := p.vmsByVolume.Get(ctx, vm.Namespace, func(ctx context.Context) (map[string][]string, error) {
 		instances, err := p.outlines(ctx, vmInstances, vm.Namespace)
 		byVolume := map[string][]string{}
 		for _, instance := range instances {
@@ -90,6 +90,8 @@ func (p *Platform) DiskUsers(ctx context.Context, vm workload.Ref) (map[string][
 		}
 		return byVolume, err
 	})
+	platform.AddStoppedUsers(users, vm, byVolume)
+	return users, err
 }
 
 // IsInseparable implements workload.DiskBinder.

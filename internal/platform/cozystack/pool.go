@@ -24,7 +24,7 @@ func (p *Platform) ServesPools(ctx context.Context) (bool, error) {
 
 // HasCluster implements workload.PoolPlatform.
 func (p *Platform) HasCluster(ctx context.Context, cluster workload.Ref) (bool, error) {
-	_, found, err := p.parents.Find(ctx, p.clusters, cluster.Namespace, cluster.Name)
+	_, found, err := p.clusters.FindShared(ctx, cluster.Namespace, cluster.Name)
 	return found, err
 }
 
@@ -33,10 +33,10 @@ func (p *Platform) parent(ctx context.Context, ref workload.PoolRef) (parent gro
 	if parent.generation, err = p.generation(ctx); err != nil {
 		return parent, err
 	}
-	if p.client.HasWritten() {
+	if p.client.Applying() {
 		parent.cluster, _, err = p.clusters.Find(kube.WithoutCache(ctx), ref.Namespace, ref.Cluster)
 	} else {
-		parent.cluster, _, err = p.parents.Find(ctx, p.clusters, ref.Namespace, ref.Cluster)
+		parent.cluster, _, err = p.clusters.FindShared(ctx, ref.Namespace, ref.Cluster)
 	}
 	return parent, err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
+	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
@@ -42,7 +43,8 @@ func (p *Platform) PlanPool(ctx context.Context, before *workload.Pool, after wo
 		plan.Notices = append(plan.Notices, operatorNotices(after)...)
 	}
 	if before == nil || before.Disk.StorageClass != after.Disk.StorageClass {
-		err = errors.Join(err, p.named.Check(ctx, "disk.storage_class", kube.StorageClasses, "", after.Disk.StorageClass))
+		err = errors.Join(err,
+			platform.CheckExists(ctx, p.client, "disk.storage_class", kube.StorageClasses, "", after.Disk.StorageClass))
 	}
 	return plan, err
 }

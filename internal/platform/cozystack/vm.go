@@ -133,22 +133,13 @@ func (p *Platform) read(ctx context.Context, m stored) (workload.VM, error) {
 		if err != nil {
 			return vm, err
 		}
-		vm.Status.ExternalAddress = addressOf(services...)
+		vm.Status.ExternalAddress = platform.ExternalAddress(services...)
 	}
 	if vm.Status.Notices, err = p.portNotices(ctx, m.generation, vm); err != nil {
 		return vm, err
 	}
 	vm.Volumes = m.systemVolume()
 	return vm, p.disks.Read(ctx, &vm, m.attachments())
-}
-
-func addressOf(services ...*corev1.Service) string {
-	for _, service := range services {
-		if ingress := service.Status.LoadBalancer.Ingress; len(ingress) > 0 {
-			return cmp.Or(ingress[0].IP, ingress[0].Hostname)
-		}
-	}
-	return ""
 }
 
 // draft returns the object of a new VM, and its disks unless it has only a system disk.

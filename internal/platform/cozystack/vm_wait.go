@@ -87,7 +87,7 @@ func (p *Platform) WaitVM(ctx context.Context, vm workload.VM, ending string, ob
 		live, guest := m.at(object), platform.Guest(pods.ControlledBy(m.release()))
 		vm.Status = live.status(guest)
 		if service, found := services.Get(m.release()); found && vm.External.Enabled() {
-			vm.Status.ExternalAddress = addressOf(service)
+			vm.Status.ExternalAddress = platform.ExternalAddress(service)
 		}
 		progress := live.progress(vm, guest, ending)
 		if progress.Phase == workload.Working && vm.Running && guest.Gone() {

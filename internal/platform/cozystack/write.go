@@ -27,17 +27,17 @@ const (
 
 // poll reads an object until it is as wanted or patience runs out, and returns the last that it saw, if any.
 func poll[S any](ctx context.Context, api kube.API[*app[S]], like metav1.Object, patience time.Duration, wanted func(*app[S]) bool) (*app[S], error) {
-	ctx = kube.WithoutCache(ctx)
 	deadline := time.Now().Add(patience)
-	for pause := 25 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		live, found, err := api.Find(ctx, like.GetNamespace(), like.GetName())
-		if err != nil || (found && wanted(live)) || time.Now().After(deadline) {
-			return live, err
-		}
-		if err := kube.Sleep(ctx, pause); err != nil {
-			return nil, err
-		}
+	var last *app[S]
+	err := kube.Poll(ctx, 25*time.Millisecond, time.Second, func() (bool, error) {
+		live, found, err := api.Find(kube.WithoutCache(ctx), like.GetNamespace(), like.GetName())
+		last = live
+		return (found && wanted(live)) || time.Now().After(deadline), err
+	})
+	if err != nil {
+		return nil, err
 	}
+	return last, nil
 }
 
 // write is a change that the server has accepted.
@@ -98,10 +98,7 @@ func create[S any](ctx context.Context, api kube.API[*app[S]], object *app[S]) (
 // patch changes the object that has like's name and uid.
 func patch[S any](ctx context.Context, api kube.API[*app[S]], like metav1.Object, change func(*app[S]) error) (write[S], error) {
 	w, version := write[S]{api: api}, ""
-	stored, err := api.Edit(ctx, like.GetNamespace(), like.GetName(), func(live *app[S]) error {
-		if live.UID != like.GetUID() {
-			return workload.ErrReplaced
-		}
+	stored, err := api.EditByUID(ctx, like.GetNamespace(), like.GetName(), like.GetUID(), func(live *app[S]) error {
 		if live.DeletionTimestamp != nil {
 			return workload.ErrGone // A write would drop the finalizer in the middle of the uninstall.
 		}
@@ -113,7 +110,7 @@ func patch[S any](ctx context.Context, api kube.API[*app[S]], like metav1.Object
 		return err
 	})
 	if err != nil {
-		return w, kube.AsWorkloadError(err)
+		return w, err
 	}
 	w.stored, w.sent = stored, stored.ResourceVersion != version
 	return w, nil
@@ -135,7 +132,7 @@ func remove[S any](ctx context.Context, api kube.API[*app[S]], object metav1.Obj
 	if _, err := api.Delete(ctx, namespace, name, object.GetUID()); err != nil || observe == nil {
 		return err
 	}
-	return api.WaitGone(kube.WithoutCache(ctx), namespace, name, object.GetUID(), func(*app[S]) error {
+	return api.WaitGone(ctx, namespace, name, object.GetUID(), func(*app[S]) error {
 		_, err := observe(workload.Progress{Detail: fmt.Sprintf("Helm is uninstalling %s %s", api.Kind, name)})
 		return err
 	})

@@ -64,11 +64,11 @@ func (s diskStore) Change(ctx context.Context, d, to platform.Disk) error {
 }
 
 func (s diskStore) Delete(ctx context.Context, d platform.Disk, observe workload.Observer) error {
-	lingers, err := s.api.Delete(ctx, d.Namespace, d.Name, d.UID)
-	if !lingers || observe == nil {
+	if observe == nil {
+		_, err := s.api.Delete(ctx, d.Namespace, d.Name, d.UID)
 		return err
 	}
-	return s.api.WaitGone(ctx, d.Namespace, d.Name, d.UID, func(*disk) error {
+	return s.api.DeleteAndWait(ctx, d.Namespace, d.Name, d.UID, func(*disk) error {
 		_, err := observe(workload.Progress{Detail: "disk " + d.Name + " is being deleted"})
 		return err
 	})
@@ -86,7 +86,7 @@ func (p *Platform) DiskUsers(ctx context.Context, vm workload.Ref) (map[string][
 	if err != nil {
 		return nil, err
 	}
-	return users, p.listers.AddTo(ctx, users, vm, func(ctx context.Context) (map[string][]string, error) {
+	byVolume, err := p.vmsByVolume.Get(ctx, vm.Namespace, func(ctx context.Context) (map[string][]string, error) {
 		machines, err := p.vms.List(ctx, vm.Namespace, kube.Selector{})
 		byVolume := map[string][]string{}
 		for _, m := range machines {
@@ -96,6 +96,8 @@ func (p *Platform) DiskUsers(ctx context.Context, vm workload.Ref) (map[string][
 		}
 		return byVolume, err
 	})
+	platform.AddStoppedUsers(users, vm, byVolume)
+	return users, err
 }
 
 // spareDisks keeps the platform from deleting with the VM any disk that is not to go with it.

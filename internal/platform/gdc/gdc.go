@@ -23,10 +23,10 @@ type Platform struct {
 	vms     kube.API[*machine]
 	diskAPI kube.API[*disk]
 	disks   platform.Disks
-	listers *platform.Listers
-	secrets kube.API[*corev1.Secret]
-	guests  *kube.Children[*corev1.Pod]
-	types   kube.Parents[*machineType]
+	// vmsByVolume holds, for each namespace, the VMs that list each volume.
+	vmsByVolume kube.Memos[string, map[string][]string]
+	secrets     kube.API[*corev1.Secret]
+	guests      *kube.Children[*corev1.Pod]
 }
 
 var _ workload.VMPlatform = (*Platform)(nil)
@@ -40,10 +40,10 @@ func New(client *kube.Client, launchers *launcher.Cluster) *Platform {
 		volumes:   launcher.NewVolumes(client),
 		vms:       kube.For[*machine](client, virtualMachines),
 		diskAPI:   disks,
-		listers:   platform.NewListers(),
 		secrets:   kube.For[*corev1.Secret](client, kube.Secrets),
 		guests:    kube.NewChildren(kube.For[*corev1.Pod](client, kube.Pods), podLabel, ""),
 	}
+	p.vmsByVolume.MaxAge = launcher.UsersMaxAge
 	p.disks = platform.Disks{
 		Store: diskStore{disks}, Client: client, Resource: virtualMachineDisks, Users: p.DiskUsers,
 		Fixed: "on gdc a disk keeps the size that it was made with",
@@ -110,7 +110,7 @@ func (p *Platform) sizeOf(ctx context.Context, spec *machineSpec) (size compute,
 	if name == "" {
 		return spec.Compute.compute, spec.GPU, "", nil
 	}
-	object, found, err := p.types.Find(ctx, kube.For[*machineType](p.client, virtualMachineTypes), "", name)
+	object, found, err := kube.For[*machineType](p.client, virtualMachineTypes).FindShared(ctx, "", name)
 	switch {
 	case found:
 		return object.Spec.compute, object.Spec.GPU, "", nil

@@ -67,7 +67,7 @@ func (p *Platform) planCreate(ctx context.Context, vm workload.VM) (*machine, []
 
 // planUpdate starts from the live object, whose rules count even if we do not model them.
 func (p *Platform) planUpdate(ctx context.Context, before, after workload.VM) (*machine, []workload.Notice, error) {
-	live, err := p.get(ctx, before.Ref, before.UID)
+	live, err := p.vms.GetByUID(ctx, before.Namespace, before.Name, before.UID)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -24,7 +24,7 @@ func (p *Platform) UnmodelledOfVM(ctx context.Context, live workload.VM) ([]stri
 	if err != nil {
 		return nil, err
 	}
-	m, err := p.get(ctx, live.Ref, live.UID)
+	m, err := p.vms.GetByUID(ctx, live.Namespace, live.Name, live.UID)
 	if err != nil || stored.Untouched() {
 		return nil, err
 	}

@@ -30,7 +30,7 @@ func (m *machine) needStop(before, after workload.VM) workload.Changes {
 // UpdateVM stops the VM around an edit, as the platform refuses one while it runs.
 func (p *Platform) UpdateVM(ctx context.Context, update workload.VMUpdate) (ending string, err error) {
 	before, after := update.Before, update.After
-	m, err := p.get(ctx, before.Ref, before.UID)
+	m, err := p.vms.GetByUID(ctx, before.Namespace, before.Name, before.UID)
 	if err != nil {
 		return "", err
 	}
@@ -86,14 +86,11 @@ func (m *machine) markToResume() {
 }
 
 func (p *Platform) edit(ctx context.Context, m *machine, change func(*machine)) error {
-	_, err := p.vms.Edit(ctx, m.Namespace, m.Name, func(live *machine) error {
-		if live.UID != m.UID {
-			return workload.ErrReplaced
-		}
+	_, err := p.vms.EditByUID(ctx, m.Namespace, m.Name, m.UID, func(live *machine) error {
 		change(live)
 		return nil
 	})
-	return kube.AsWorkloadError(err)
+	return err
 }
 
 // stop returns once the VM can be edited, with the instance that it ended.

@@ -19,17 +19,9 @@ func withDefaults(vm workload.VM) workload.VM {
 	return vm
 }
 
-func (p *Platform) get(ctx context.Context, ref workload.Ref, uid types.UID) (*machine, error) {
-	m, err := p.vms.Get(ctx, ref.Namespace, ref.Name)
-	if err == nil && uid != "" && m.UID != uid {
-		return nil, workload.ErrReplaced
-	}
-	return m, kube.AsWorkloadError(err)
-}
-
 // ReadVM implements workload.VMPlatform.
 func (p *Platform) ReadVM(ctx context.Context, ref workload.Ref, uid types.UID) (workload.VM, error) {
-	m, err := p.get(ctx, ref, uid)
+	m, err := p.vms.GetByUID(ctx, ref.Namespace, ref.Name, uid)
 	if err != nil {
 		return workload.VM{}, err
 	}
@@ -78,7 +70,7 @@ func (p *Platform) CreateVM(ctx context.Context, vm workload.VM, placement workl
 
 // DeleteVM relies on the platform's finalizer, which holds the VM until its guest has stopped.
 func (p *Platform) DeleteVM(ctx context.Context, vm workload.VM, observe workload.Observer) error {
-	m, err := p.get(kube.WithoutCache(ctx), vm.Ref, vm.UID)
+	m, err := p.vms.GetByUID(kube.WithoutCache(ctx), vm.Namespace, vm.Name, vm.UID)
 	disks, hasSecret := p.disks.Leftovers(vm), vm.CloudInit != workload.CloudInit{}
 	switch {
 	case errors.Is(err, workload.ErrReplaced):
@@ -108,13 +100,10 @@ func (p *Platform) DeleteVM(ctx context.Context, vm workload.VM, observe workloa
 }
 
 func (p *Platform) remove(ctx context.Context, m *machine, observe workload.Observer) error {
-	lingers, err := p.vms.Delete(ctx, m.Namespace, m.Name, m.UID)
-	if lingers {
-		err = p.vms.WaitGone(ctx, m.Namespace, m.Name, m.UID, func(live *machine) error {
-			_, err := observe(workload.Progress{Detail: fmt.Sprintf("%s, held by finalizers %v", live.Status.State, live.Finalizers)})
-			return err
-		})
-	}
+	err := p.vms.DeleteAndWait(ctx, m.Namespace, m.Name, m.UID, func(live *machine) error {
+		_, err := observe(workload.Progress{Detail: fmt.Sprintf("%s, held by finalizers %v", live.Status.State, live.Finalizers)})
+		return err
+	})
 	if err != nil {
 		return err
 	}

@@ -19,8 +19,6 @@ type Platform struct {
 	client   *kube.Client
 	pools    kube.API[*nodePool]
 	clusters kube.API[*hostedCluster]
-	parents  kube.Parents[*hostedCluster]
-	named    *platform.References
 }
 
 var _ workload.PoolPlatform = (*Platform)(nil)
@@ -31,7 +29,6 @@ func New(client *kube.Client) *Platform {
 		client:   client,
 		pools:    kube.For[*nodePool](client, nodePools),
 		clusters: kube.For[*hostedCluster](client, hostedClusters),
-		named:    platform.NewReferences(client),
 	}
 }
 
@@ -50,7 +47,7 @@ func (p *Platform) ServesPools(ctx context.Context) (bool, error) {
 
 // HasCluster implements workload.PoolPlatform.
 func (p *Platform) HasCluster(ctx context.Context, cluster workload.Ref) (bool, error) {
-	_, found, err := p.parents.Find(ctx, p.clusters, cluster.Namespace, cluster.Name)
+	_, found, err := p.clusters.FindShared(ctx, cluster.Namespace, cluster.Name)
 	return found, err
 }
 
@@ -59,7 +56,7 @@ func (p *Platform) PoolDefaults(ctx context.Context, pool workload.Pool) (worklo
 	if pool.HyperShift.ReleaseImage != "" {
 		return withDefaults(pool), nil
 	}
-	cluster, found, err := p.parents.Find(ctx, p.clusters, pool.Namespace, pool.Cluster)
+	cluster, found, err := p.clusters.FindShared(ctx, pool.Namespace, pool.Cluster)
 	if !found {
 		return pool, cmp.Or(err, workload.NoSuchCluster(hostedClusters.Kind, pool.PoolRef))
 	}
@@ -87,11 +84,11 @@ func (p *Platform) CreatePool(ctx context.Context, pool workload.Pool) (workload
 
 // ReadPool implements workload.PoolPlatform.
 func (p *Platform) ReadPool(ctx context.Context, ref workload.PoolRef, uid types.UID) (workload.Pool, error) {
-	object, err := p.pools.Get(ctx, ref.Namespace, ref.Name)
+	object, err := p.pools.GetByUID(ctx, ref.Namespace, ref.Name, uid)
 	if err != nil {
-		return workload.Pool{}, kube.AsWorkloadError(err)
+		return workload.Pool{}, err
 	}
-	if err := workload.CheckPoolIdentity(ref, uid, object.ref(), object.UID); err != nil {
+	if err := platform.CheckPoolCluster(ref, object.ref()); err != nil {
 		return workload.Pool{}, err
 	}
 	if kind := object.Spec.Platform.Type; kind != platformKubeVirt {
@@ -105,7 +102,7 @@ func (p *Platform) ReadPool(ctx context.Context, ref workload.PoolRef, uid types
 func (p *Platform) poolOf(ctx context.Context, object *nodePool) (workload.Pool, error) {
 	pool, infra, infraID := object.pool(), object.Status.Platform.KubeVirt, ""
 	if infra.Credentials != nil {
-		cluster, found, err := p.parents.Find(ctx, p.clusters, pool.Namespace, pool.Cluster)
+		cluster, found, err := p.clusters.FindShared(ctx, pool.Namespace, pool.Cluster)
 		if !found {
 			return pool, err
 		}
@@ -128,15 +125,12 @@ func workers(pool workload.PoolRef, infra infrastructure, infraID string) worklo
 
 // UpdatePool implements workload.PoolPlatform.
 func (p *Platform) UpdatePool(ctx context.Context, before, after workload.Pool) (workload.Pool, error) {
-	object, err := p.pools.Edit(ctx, before.Namespace, before.Name, func(object *nodePool) error {
-		if object.UID != before.UID {
-			return workload.ErrReplaced
-		}
+	object, err := p.pools.EditByUID(ctx, before.Namespace, before.Name, before.UID, func(object *nodePool) error {
 		object.set(after, workload.PoolChanges(before, after))
 		return nil
 	})
 	if err != nil {
-		return workload.Pool{}, kube.AsWorkloadError(err)
+		return workload.Pool{}, err
 	}
 	pool, err := p.poolOf(ctx, object)
 	pool.Status.Generation = object.Generation
@@ -145,11 +139,7 @@ func (p *Platform) UpdatePool(ctx context.Context, before, after workload.Pool) 
 
 // DeletePool implements workload.PoolPlatform.
 func (p *Platform) DeletePool(ctx context.Context, pool workload.Pool, observe workload.Observer) error {
-	lingers, err := p.pools.Delete(ctx, pool.Namespace, pool.Name, pool.UID)
-	if !lingers {
-		return err
-	}
-	return p.pools.WaitGone(ctx, pool.Namespace, pool.Name, pool.UID, func(object *nodePool) error {
+	return p.pools.DeleteAndWait(ctx, pool.Namespace, pool.Name, pool.UID, func(object *nodePool) error {
 		_, err := observe(workload.Draining(object.Status.Replicas, pool.DrainTimeout))
 		return err
 	})

@@ -17,6 +17,7 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
+	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
@@ -46,7 +47,7 @@ func (p *Platform) PlanPool(ctx context.Context, before *workload.Pool, after wo
 		return plan, err
 	}
 
-	cluster, found, err := p.parents.Find(ctx, p.clusters, after.Namespace, after.Cluster)
+	cluster, found, err := p.clusters.FindShared(ctx, after.Namespace, after.Cluster)
 	if err != nil {
 		return plan, err
 	}
@@ -73,16 +74,15 @@ func (p *Platform) PlanPool(ctx context.Context, before *workload.Pool, after wo
 func (p *Platform) checkNamed(ctx context.Context, before, after workload.Pool, cluster *hostedCluster) error {
 	changes, own := workload.PoolChanges(before, after), after.HyperShift
 	var errs []error
-	if changes.Has("hypershift.config") {
-		errs = append(errs, p.named.Check(ctx, "hypershift.config", kube.ConfigMaps, after.Namespace, own.Config...))
+	check := func(attribute string, kind kube.Resource, namespace string, names ...string) {
+		if changes.Has(attribute) {
+			errs = append(errs, platform.CheckExists(ctx, p.client, attribute, kind, namespace, names...))
+		}
 	}
-	if changes.Has("hypershift.tuning_config") {
-		errs = append(errs,
-			p.named.Check(ctx, "hypershift.tuning_config", kube.ConfigMaps, after.Namespace, own.TuningConfig...))
-	}
-	runsHere := cluster != nil && cluster.Spec.Platform.KubeVirt.Credentials == nil
-	if runsHere && changes.Has("disk.storage_class") {
-		errs = append(errs, p.named.Check(ctx, "disk.storage_class", kube.StorageClasses, "", after.Disk.StorageClass))
+	check("hypershift.config", kube.ConfigMaps, after.Namespace, own.Config...)
+	check("hypershift.tuning_config", kube.ConfigMaps, after.Namespace, own.TuningConfig...)
+	if runsHere := cluster != nil && cluster.Spec.Platform.KubeVirt.Credentials == nil; runsHere {
+		check("disk.storage_class", kube.StorageClasses, "", after.Disk.StorageClass)
 	}
 	return errors.Join(errs...)
 }

@@ -111,10 +111,7 @@ func remove[T kube.Object](ctx context.Context, api kube.API[T], vm workload.VM,
 	if !found || !isTiedTo(object, vm.UID) {
 		return err
 	}
-	lingers, err := api.Delete(ctx, vm.Namespace, name, object.GetUID())
-	if lingers {
-		err = api.WaitGone(ctx, vm.Namespace, name, object.GetUID(), nil)
-	}
+	err = api.DeleteAndWait(ctx, vm.Namespace, name, object.GetUID(), nil)
 	if err != nil {
 		return fmt.Errorf("deleting %s %s: %w", api.Kind, name, err)
 	}

@@ -86,7 +86,7 @@ func (p *Platform) setLifetime(ctx context.Context, vm workload.VM, name string,
 
 // spareDisks unties every disk that vm does not say goes with it, also one that no attribute describes.
 func (p *Platform) spareDisks(ctx context.Context, vm workload.VM) error {
-	object, err := p.get(ctx, vm.Ref, vm.UID)
+	object, err := p.vms.GetByUID(ctx, vm.Namespace, vm.Name, vm.UID)
 	if errors.Is(err, workload.ErrGone) || errors.Is(err, workload.ErrReplaced) {
 		return nil
 	}

@@ -102,7 +102,7 @@ func (p *Platform) readExternal(ctx context.Context, object *kubevirtv1.VirtualM
 	if !found || !belongsTo(service, *vm) || service.Spec.Type != corev1.ServiceTypeLoadBalancer {
 		return err
 	}
-	vm.Status.ExternalAddress = addressOf(service)
+	vm.Status.ExternalAddress = platform.ExternalAddress(service)
 	vm.External = workload.External{WholeIP: service.Annotations[wholeIPAnnotation] == "true", SourceRanges: service.Spec.LoadBalancerSourceRanges}
 	if !vm.External.WholeIP {
 		for _, port := range service.Spec.Ports {
@@ -112,13 +112,6 @@ func (p *Platform) readExternal(ctx context.Context, object *kubevirtv1.VirtualM
 		vm.External.Ports = slices.Compact(vm.External.Ports)
 	}
 	return nil
-}
-
-func addressOf(service *corev1.Service) string {
-	if ingress := service.Status.LoadBalancer.Ingress; len(ingress) > 0 {
-		return cmp.Or(ingress[0].IP, ingress[0].Hostname)
-	}
-	return ""
 }
 
 func (p *Platform) planWholeIP(ctx context.Context, vm workload.VM) ([]workload.Notice, error) {

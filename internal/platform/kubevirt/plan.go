@@ -57,7 +57,7 @@ func (pl *planner) draft(ctx context.Context, before *workload.VM) (err error) {
 		pl.object, err = pl.newVM(ctx, pl.after)
 	} else {
 		var live *kubevirtv1.VirtualMachine
-		if live, err = pl.get(ctx, before.Ref, before.UID); err != nil {
+		if live, err = pl.vms.GetByUID(ctx, before.Namespace, before.Name, before.UID); err != nil {
 			return err
 		}
 		pl.before, pl.stored, pl.object = *before, specOf(live), live.DeepCopy()

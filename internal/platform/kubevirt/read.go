@@ -21,7 +21,7 @@ import (
 
 // ReadVM implements workload.VMPlatform.
 func (p *Platform) ReadVM(ctx context.Context, ref workload.Ref, uid types.UID) (workload.VM, error) {
-	object, err := p.get(ctx, ref, uid)
+	object, err := p.vms.GetByUID(ctx, ref.Namespace, ref.Name, uid)
 	if err != nil {
 		return workload.VM{}, err
 	}
@@ -37,18 +37,6 @@ func (p *Platform) ReadVM(ctx context.Context, ref workload.Ref, uid types.UID) 
 		}
 	}
 	return vm, nil
-}
-
-func (p *Platform) get(ctx context.Context, ref workload.Ref, uid types.UID) (*kubevirtv1.VirtualMachine, error) {
-	object, err := p.vms.Get(ctx, ref.Namespace, ref.Name)
-	switch {
-	case kube.IsGone(err):
-		return nil, workload.ErrGone
-	case err == nil && uid != "" && object.UID != uid:
-		return nil, workload.ErrReplaced
-	default:
-		return object, err
-	}
 }
 
 // describe reads what the VM's own object says.

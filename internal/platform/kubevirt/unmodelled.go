@@ -29,7 +29,7 @@ func (p *Platform) UnmodelledOfVM(ctx context.Context, live workload.VM) ([]stri
 	if err != nil {
 		return nil, err
 	}
-	object, err := p.get(ctx, live.Ref, live.UID)
+	object, err := p.vms.GetByUID(ctx, live.Namespace, live.Name, live.UID)
 	if err != nil || stored.Untouched("virt-controller", "virt-api") {
 		return nil, err
 	}

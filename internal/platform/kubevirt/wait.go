@@ -138,8 +138,9 @@ func (p *Platform) waitAddress(ctx context.Context, vm *workload.VM, observe wor
 	}
 	name := serviceName(vm.Name)
 	return p.vms.Follow(ctx, vm.Namespace, vm.Name, vm.UID, func(*kubevirtv1.VirtualMachine) (bool, error) {
-		if service, found := services.Get(name); found && belongsTo(service, *vm) && addressOf(service) != "" {
-			vm.Status.ExternalAddress = addressOf(service)
+		service, found := services.Get(name)
+		if found && belongsTo(service, *vm) && platform.ExternalAddress(service) != "" {
+			vm.Status.ExternalAddress = platform.ExternalAddress(service)
 			return observe(workload.Progress{Phase: workload.Done})
 		}
 		return observe(workload.Progress{Detail: "no load balancer has given Service " + name + " an address"})

@@ -75,7 +75,7 @@ func (p *Platform) writeDependents(ctx context.Context, object *kubevirtv1.Virtu
 // UpdateVM writes the VM's object after all that it refers to, so that a failure leaves it whole.
 func (p *Platform) UpdateVM(ctx context.Context, update workload.VMUpdate) (ending string, err error) {
 	before, after := update.Before, update.After
-	old, err := p.get(ctx, before.Ref, before.UID)
+	old, err := p.vms.GetByUID(ctx, before.Namespace, before.Name, before.UID)
 	if err != nil {
 		return "", err
 	}
@@ -87,10 +87,7 @@ func (p *Platform) UpdateVM(ctx context.Context, update workload.VMUpdate) (endi
 		return "", err
 	}
 
-	stored, err := p.vms.Edit(ctx, after.Namespace, after.Name, func(object *kubevirtv1.VirtualMachine) error {
-		if object.UID != old.UID {
-			return workload.ErrReplaced
-		}
+	stored, err := p.vms.EditByUID(ctx, old.Namespace, old.Name, old.UID, func(object *kubevirtv1.VirtualMachine) error {
 		if hasInstance && (update.Restart || len(workload.VMChanges(before, after).NeedRestart()) > 0) {
 			platform.Annotate(object, platform.RestartPendingAnnotation, string(instance.UID))
 		}
@@ -164,13 +161,10 @@ func (p *Platform) DeleteVM(ctx context.Context, vm workload.VM, observe workloa
 	if err := p.spareDisks(cached, vm); err != nil {
 		return err
 	}
-	lingers, err := p.vms.Delete(ctx, vm.Namespace, vm.Name, vm.UID)
-	if lingers {
-		err = p.vms.WaitGone(ctx, vm.Namespace, vm.Name, vm.UID, func(object *kubevirtv1.VirtualMachine) error {
-			_, err := observe(workload.Progress{Detail: fmt.Sprintf("%s, held by finalizers %v", object.Status.PrintableStatus, object.Finalizers)})
-			return err
-		})
-	}
+	err := p.vms.DeleteAndWait(ctx, vm.Namespace, vm.Name, vm.UID, func(object *kubevirtv1.VirtualMachine) error {
+		_, err := observe(workload.Progress{Detail: fmt.Sprintf("%s, held by finalizers %v", object.Status.PrintableStatus, object.Finalizers)})
+		return err
+	})
 	if err != nil {
 		return err
 	}

@@ -5,10 +5,44 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
+
+// CheckUID fails with workload.ErrReplaced if the object has another uid, and so is a later one of the same name.
+// An empty uid, as on import, matches any object.
+func CheckUID(object metav1.Object, uid types.UID) error {
+	if uid != "" && object.GetUID() != uid {
+		return workload.ErrReplaced
+	}
+	return nil
+}
+
+// GetByUID is Get and CheckUID. It fails with workload.ErrGone if there is no object.
+func (a API[T]) GetByUID(ctx context.Context, namespace, name string, uid types.UID) (T, error) {
+	object, err := a.Get(ctx, namespace, name)
+	if err == nil {
+		err = CheckUID(object, uid)
+	}
+	if err != nil {
+		var none T
+		return none, AsWorkloadError(err)
+	}
+	return object, nil
+}
+
+// EditByUID is Edit, and fails as GetByUID does. An empty uid matches no object, so none is changed by name alone.
+func (a API[T]) EditByUID(ctx context.Context, namespace, name string, uid types.UID, change func(T) error) (T, error) {
+	object, err := a.Edit(ctx, namespace, name, func(live T) error {
+		if live.GetUID() != uid {
+			return workload.ErrReplaced
+		}
+		return change(live)
+	})
+	return object, AsWorkloadError(err)
+}
 
 // absenceGrace is how long a watch may lack an object before the server is asked about it.
 const absenceGrace = time.Second
