@@ -58,7 +58,8 @@ func (r *Runner) Claim(ctx context.Context, j Job) (capacity.Claim, error) {
 		}
 	}
 	var err error
-	if claim.Demand.Affinity, err = r.volumes.Affinity(ctx, j.Namespace, claims); err != nil || j.RuntimeClass == "" {
+	claim.Demand.Affinity, err = r.volumes.Affinity(ctx, j.Namespace, claims)
+	if err != nil || j.RuntimeClass == "" {
 		return claim, err
 	}
 

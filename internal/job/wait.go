@@ -58,20 +58,22 @@ func (r *Runner) follow(ctx context.Context, j Job, observe workload.Observer) (
 	}
 	secrets := j.envMask()
 	err = r.jobs.Follow(ctx, j.Namespace, j.Name, j.UID, func(live *batchv1.Job) (bool, error) {
-		if object = live; stateOf(object).Finished() {
+		object = live
+		if stateOf(object).Finished() {
 			return true, nil
 		}
 		progress := progressOf(object, podstatus.Controlled(pods, object), warnings)
 		progress.Detail = secrets.hide(progress.Detail)
 		return observe(progress)
 	}, pods)
-	return object, kube.AsWorkloadError(err)
+	return object, err
 }
 
 func (r *Runner) conclude(ctx context.Context, j Job, object *batchv1.Job) Outcome {
 	outcome := Outcome{State: j.State}
-	pod, err := r.tellingPod(ctx, j)
-	if outcome.LogErr = err; err == nil {
+	pod, err := r.podForLog(ctx, j)
+	outcome.LogErr = err
+	if err == nil {
 		outcome.Log, outcome.LogErr = r.logOf(ctx, pod)
 	}
 	secrets := j.envMask()
@@ -134,8 +136,8 @@ func progressOf(object *batchv1.Job, pods []*corev1.Pod, warnings podstatus.Warn
 	return progress
 }
 
-// tellingPod picks the pod whose log says most about a finished job.
-func (r *Runner) tellingPod(ctx context.Context, j Job) (*corev1.Pod, error) {
+// podForLog picks the pod whose log says most about a finished job.
+func (r *Runner) podForLog(ctx context.Context, j Job) (*corev1.Pod, error) {
 	// A fresh list, because a watch may not have heard yet how the pods ended.
 	pods, err := r.pods.List(ctx, j.Namespace, podsOf(j))
 	if err != nil || len(pods) == 0 {
@@ -145,17 +147,22 @@ func (r *Runner) tellingPod(ctx context.Context, j Job) (*corev1.Pod, error) {
 	if j.State == Failed {
 		wanted = corev1.PodFailed
 	}
-	// When one pod fails the others are deleted, and fail too, with nothing to tell.
-	irrelevance := func(pod *corev1.Pod) (n int) {
-		for _, fault := range []bool{pod.Status.Phase != wanted, pod.DeletionTimestamp != nil, pod.Annotations[batchv1.JobCompletionIndexAnnotation] > "0"} {
-			if n *= 2; fault {
-				n++
-			}
+	// Prefer a pod that ended as the job did, then one that is not being deleted, then index 0, then the newest.
+	// When one pod fails the others are deleted and fail too, but their logs do not say why.
+	last := func(goesLast bool) int {
+		if goesLast {
+			return 1
 		}
-		return n
+		return 0
 	}
+	const index = batchv1.JobCompletionIndexAnnotation
 	return slices.MinFunc(pods, func(a, b *corev1.Pod) int {
-		return cmp.Or(cmp.Compare(irrelevance(a), irrelevance(b)), b.CreationTimestamp.Compare(a.CreationTimestamp.Time))
+		return cmp.Or(
+			last(a.Status.Phase != wanted)-last(b.Status.Phase != wanted),
+			last(a.DeletionTimestamp != nil)-last(b.DeletionTimestamp != nil),
+			last(a.Annotations[index] > "0")-last(b.Annotations[index] > "0"),
+			b.CreationTimestamp.Compare(a.CreationTimestamp.Time),
+		)
 	}), nil
 }
 
@@ -167,7 +174,7 @@ func (r *Runner) logOf(ctx context.Context, pod *corev1.Pod) (string, error) {
 
 // Log returns the tail of the log of a finished job.
 func (r *Runner) Log(ctx context.Context, j Job) (string, error) {
-	pod, err := r.tellingPod(ctx, j)
+	pod, err := r.podForLog(ctx, j)
 	if err != nil {
 		return "", err
 	}

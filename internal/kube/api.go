@@ -82,7 +82,7 @@ func decode[T any](body []byte, err error) (T, error) {
 	return value, nil
 }
 
-// decodeObject does not take just any JSON, such as a gateway's, for the object.
+// decodeObject fails on JSON that is not the named object, such as a gateway's own reply.
 func (a API[T]) decodeObject(body []byte, name string) (T, error) {
 	object, err := decode[T](body, nil)
 	if err == nil && (isNil(object) || object.GetName() != name) {
@@ -135,13 +135,14 @@ func (a API[T]) read(ctx context.Context, namespace, name string) (object T, raw
 
 // write sends a request that stores the object of that name.
 func (a API[T]) write(ctx context.Context, req request, namespace, name string) (object T, err error) {
-	a.forget(namespace, name)
+	a.markWritten(namespace, name)
 	req.query = url.Values{"fieldManager": {FieldManager}}
 	body, err := a.client.do(ctx, req)
 	if err != nil {
 		return object, err
 	}
-	if object, err = a.decodeObject(body, name); err != nil && req.failed != nil {
+	object, err = a.decodeObject(body, name)
+	if err != nil && req.failed != nil {
 		req.failed(err)
 	}
 	return object, err
@@ -157,12 +158,13 @@ func (a API[T]) Create(ctx context.Context, object T) (created T, err error) {
 	object.SetAnnotations(annotations)
 	object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{Group: a.Group, Version: a.Version, Kind: a.Kind})
 	body, err := json.Marshal(object)
-	if err = cmp.Or(err, context.Cause(ctx)); err != nil {
+	err = cmp.Or(err, context.Cause(ctx))
+	if err != nil {
 		return created, err
 	}
 
 	// An interrupt must not cut off the reply, or an object would exist that no state knows.
-	ctx, cancel := outlast(ctx, a.client.timing.interrupt)
+	ctx, cancel := withGrace(ctx, a.client.timing.interrupt)
 	defer cancel()
 	namespace, name, unsure := object.GetNamespace(), object.GetName(), false
 	created, err = a.write(ctx, request{
@@ -202,7 +204,7 @@ func (a API[T]) Delete(ctx context.Context, namespace, name string, uid types.UI
 		return false, err
 	}
 
-	a.forget(namespace, name)
+	a.markWritten(namespace, name)
 	var retry retrier
 	for {
 		reply, err := decode[metav1.PartialObjectMetadata](a.client.do(ctx, req))

@@ -92,7 +92,7 @@ func (a API[T]) ownedIn(ctx context.Context, namespace string) (map[types.Namesp
 	})
 }
 
-func (a API[T]) forget(namespace, name string) {
+func (a API[T]) markWritten(namespace, name string) {
 	a.client.written.Store(a.path(namespace, name), struct{}{})
 }
 

@@ -31,10 +31,14 @@ func (c *Children[T]) Fresh(ctx context.Context, namespace, value string) ([]T, 
 	return c.api.List(ctx, namespace, Selector{Labels: c.label + "=" + value + c.also})
 }
 
-// Of is Fresh, but a plan's requests do not grow with its size, and a small
-// plan does not read a large namespace. The objects must not be changed.
+// Of is Fresh, except that a plan which asks about more than a few parents shares one list of the namespace.
+// The objects must not be changed.
 func (c *Children[T]) Of(ctx context.Context, namespace, value string) ([]T, error) {
-	if !c.api.client.inPlan(ctx) || c.asked.Add(1) <= fewChildren {
+	if !c.api.client.inPlan(ctx) {
+		return c.Fresh(ctx, namespace, value)
+	}
+	asked := c.asked.Add(1)
+	if asked <= fewChildren {
 		return c.Fresh(ctx, namespace, value)
 	}
 	byValue, err := c.listed.Get(ctx, namespace, func(ctx context.Context) (map[string][]T, error) {

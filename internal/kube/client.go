@@ -45,7 +45,7 @@ type Client struct {
 	groups    Memo[metav1.APIGroupList]
 	resources Memos[string, metav1.APIResourceList]
 	ownedSets Memos[string, map[types.NamespacedName][]byte] // by collection
-	written   sync.Map                                       // the paths of objects that ownedSets no longer speaks for
+	written   sync.Map                                       // paths that are stale in ownedSets
 	editLocks sync.Map                                       // object path → *sync.Mutex
 	mirrors   mirrors
 
@@ -168,7 +168,7 @@ func (c *Client) open(ctx context.Context, req request) (io.ReadCloser, error) {
 	}
 
 	resp, err := c.http.Do(httpReq)
-	c.health.note(err)
+	c.health.record(err)
 	if err != nil {
 		return nil, err
 	}

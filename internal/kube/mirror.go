@@ -18,14 +18,14 @@ import (
 // namespace. Its objects are shared and must not be changed. It can lag behind
 // a write, so compare generations or uids before believing it.
 type Mirror[T Object] struct {
-	feed
+	notifier
 
 	items      map[string]T
 	controlled map[string]map[string]T // by the name of their controller
 }
 
-// feed is the part of a Mirror that does not depend on its type.
-type feed struct {
+// notifier is the part of a Mirror that does not depend on its type.
+type notifier struct {
 	mu        sync.RWMutex
 	err       error
 	listeners map[chan<- struct{}]struct{}
@@ -83,7 +83,7 @@ func (m *Mirror[T]) run(ctx context.Context, api API[T], namespace string, selec
 	}
 }
 
-// follow applies events until the watch ends. Whatever ended it, a new list is the cure.
+// follow applies events until the watch ends. The caller then lists again, whatever the cause.
 func (m *Mirror[T]) follow(ctx context.Context, api API[T], namespace string, selector Selector, version string) {
 	// A proxy can drop a stream and keep its connection, and nothing but silence tells.
 	ctx, cancel := context.WithCancel(ctx)
@@ -108,7 +108,8 @@ func (m *Mirror[T]) follow(ctx context.Context, api API[T], namespace string, se
 		if decoder.Decode(&event) != nil || event.Type == watch.Error || isNil(event.Object) {
 			return
 		}
-		if watchdog.Reset(api.client.timing.silence); event.Type == watch.Bookmark {
+		watchdog.Reset(api.client.timing.silence)
+		if event.Type == watch.Bookmark {
 			continue
 		}
 		event.Object.SetManagedFields(nil)
@@ -148,7 +149,7 @@ func (m *Mirror[T]) remove(name string) {
 }
 
 // update makes a change and wakes the listeners.
-func (f *feed) update(change func()) {
+func (f *notifier) update(change func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	change()
@@ -160,7 +161,7 @@ func (f *feed) update(change func()) {
 	}
 }
 
-func (f *feed) listen(wake chan<- struct{}) (stop func()) {
+func (f *notifier) listen(wake chan<- struct{}) (stop func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.listeners[wake] = struct{}{}
@@ -171,7 +172,7 @@ func (f *feed) listen(wake chan<- struct{}) (stop func()) {
 	}
 }
 
-func (f *feed) failure() error {
+func (f *notifier) failure() error {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	return f.err

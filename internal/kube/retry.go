@@ -52,8 +52,8 @@ type health struct {
 	downAt time.Time
 }
 
-// note takes the outcome of sending a request.
-func (h *health) note(err error) {
+// record takes the outcome of sending a request.
+func (h *health) record(err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err == nil {
@@ -154,8 +154,8 @@ func Sleep(ctx context.Context, delay time.Duration) error {
 	}
 }
 
-// outlast returns a context that ends a grace after ctx does.
-func outlast(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+// withGrace returns a context that ends a grace after ctx does.
+func withGrace(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
 	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
 		time.AfterFunc(grace, func() { cancel(context.Cause(ctx)) })

@@ -80,22 +80,22 @@ func TestPatience(t *testing.T) {
 		return statusError(request{}, resp)
 	}
 	refused := &net.OpError{Op: "dial", Err: io.EOF}
-	up := func(h *health) { h.note(nil) }
+	up := func(h *health) { h.record(nil) }
 	for name, c := range map[string]struct {
 		history func(*health)
 		err     error
 		want    time.Duration
 	}{
-		"wrong address":        {func(h *health) { h.note(refused) }, refused, 2 * time.Second},
-		"outage":               {func(h *health) { h.note(nil); h.note(refused) }, refused, time.Minute},
-		"outage waited out":    {func(h *health) { h.note(nil); h.silentSince = time.Now().Add(-time.Hour) }, refused, 2 * time.Second},
+		"wrong address":        {func(h *health) { h.record(refused) }, refused, 2 * time.Second},
+		"outage":               {func(h *health) { h.record(nil); h.record(refused) }, refused, time.Minute},
+		"outage waited out":    {func(h *health) { h.record(nil); h.silentSince = time.Now().Add(-time.Hour) }, refused, 2 * time.Second},
 		"429":                  {up, answer(say(http.StatusTooManyRequests, "")), time.Minute},
 		"empty load balancer":  {up, answer(say(http.StatusServiceUnavailable, "<html>")), time.Minute},
 		"broken API":           {up, answer(refuse(unavailable)), 15 * time.Second},
 		"broken aggregation":   {up, answer(say(http.StatusServiceUnavailable, "service unavailable", "Audit-Id", "1")), 15 * time.Second},
 		"401":                  {up, answer(say(http.StatusUnauthorized, "")), 2 * time.Second},
 		"403":                  {up, answer(refuse(forbidden)), 0},
-		"403 after a restart":  {func(h *health) { h.note(refused); h.note(nil) }, answer(refuse(forbidden)), 2 * time.Second},
+		"403 after a restart":  {func(h *health) { h.record(refused); h.record(nil) }, answer(refuse(forbidden)), 2 * time.Second},
 		"422":                  {up, answer(say(http.StatusUnprocessableEntity, "")), 0},
 		"restart under way":    {up, answer(refuse(apierrors.NewInternalError(errors.New("stop/start already underway")))), 0},
 		"conflict in disguise": {up, answer(refuse(apierrors.NewInternalError(errors.New(`"a" already exists`)))), 0},
@@ -109,7 +109,7 @@ func TestPatience(t *testing.T) {
 func TestOutageLeavesATokenItsChance(t *testing.T) {
 	f := newFake(t, "a")
 	f.client.timing.firstContact = time.Millisecond
-	f.client.health.note(nil)
+	f.client.health.record(nil)
 	f.script(reset, reset, refuse(apierrors.NewUnauthorized("expired")))
 	_, err := f.Get(bounded(t), ns, "a")
 	must(t, err)

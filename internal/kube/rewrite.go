@@ -39,7 +39,7 @@ func rewrite[P any](document []byte, value P, change func(P) error) (wanted []by
 
 	// JSON does not tell a struct that became zero, whose undeclared fields must stay, from a
 	// pointer that became nil. So both are first emptied, and what the type then still sees is removed.
-	draft, err := carrier{keepRemains: true}.overJSON(document, before, after)
+	draft, err := merger{keepUndeclared: true}.overJSON(document, before, after)
 	redecoded, err := decode[P](draft, err)
 	if err != nil {
 		return nil, false, err
@@ -48,64 +48,66 @@ func rewrite[P any](document []byte, value P, change func(P) error) (wanted []by
 	if err != nil {
 		return nil, false, err
 	}
-	wanted, err = carrier{}.overJSON(draft, seen, after)
+	wanted, err = merger{}.overJSON(draft, seen, after)
 	return wanted, true, err
 }
 
-// carrier makes the change from before to after in live. before is live less what the Go type does not declare.
-type carrier struct {
-	// keepRemains keeps the undeclared fields of an object that after lacks.
-	keepRemains bool
+// merger applies the difference between before and after to live.
+// before is live without the fields that the Go type does not declare.
+type merger struct {
+	// keepUndeclared keeps the undeclared fields of an object that after lacks.
+	keepUndeclared bool
 }
 
-func (c carrier) overJSON(live, before, after []byte) ([]byte, error) {
+func (m merger) overJSON(live, before, after []byte) ([]byte, error) {
 	var liveTree, beforeTree, afterTree any
 	if err := errors.Join(
 		utiljson.Unmarshal(live, &liveTree), utiljson.Unmarshal(before, &beforeTree), utiljson.Unmarshal(after, &afterTree),
 	); err != nil {
 		return nil, err
 	}
-	return json.Marshal(c.over(liveTree, beforeTree, afterTree))
+	return json.Marshal(m.over(liveTree, beforeTree, afterTree))
 }
 
-func (c carrier) over(live, before, after any) any {
+func (m merger) over(live, before, after any) any {
 	switch after := after.(type) {
 	case map[string]any:
 		liveFields, isObject := live.(map[string]any)
 		// An object in which T declares nothing that is set may be missing from before.
 		if beforeFields, ok := before.(map[string]any); isObject && (ok || before == nil) {
-			return c.overFields(liveFields, beforeFields, after)
+			return m.overFields(liveFields, beforeFields, after)
 		}
 	case []any:
 		liveItems, _ := live.([]any)
 		if beforeItems, ok := before.([]any); ok && len(beforeItems) == len(liveItems) {
-			return c.overItems(liveItems, beforeItems, after)
+			return m.overItems(liveItems, beforeItems, after)
 		}
 	}
 	return after
 }
 
-func (c carrier) overFields(live, before, after map[string]any) map[string]any {
+func (m merger) overFields(live, before, after map[string]any) map[string]any {
 	result := maps.Clone(live)
 	for key, old := range before {
 		if _, kept := after[key]; kept {
 			continue
 		}
 		delete(result, key)
-		if remains, _ := c.over(live[key], old, map[string]any{}).(map[string]any); c.keepRemains && len(remains) > 0 {
-			result[key] = remains
+		undeclared, _ := m.over(live[key], old, map[string]any{}).(map[string]any)
+		if m.keepUndeclared && len(undeclared) > 0 {
+			result[key] = undeclared
 		}
 	}
 	for key, value := range after {
 		if !reflect.DeepEqual(before[key], value) {
-			result[key] = c.over(live[key], before[key], value)
+			result[key] = m.over(live[key], before[key], value)
 		}
 	}
 	return result
 }
 
 // overItems is needed because a merge patch replaces a list whole.
-func (c carrier) overItems(live, before, after []any) []any {
+func (m merger) overItems(live, before, after []any) []any {
 	result := slices.Clone(after)
 	matched := make([]bool, len(before))
 	done := make([]bool, len(after))
@@ -114,7 +116,7 @@ func (c carrier) overItems(live, before, after []any) []any {
 		for i, item := range after {
 			for j := 0; j < len(before) && !done[i]; j++ {
 				if !matched[j] && same(before[j], item) {
-					result[i], matched[j], done[i] = c.over(live[j], before[j], item), true, true
+					result[i], matched[j], done[i] = m.over(live[j], before[j], item), true, true
 				}
 			}
 		}

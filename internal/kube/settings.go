@@ -179,7 +179,8 @@ var pemBlock = regexp.MustCompile(`-----BEGIN ([A-Z0-9 ]+)-----([^-]*)-----END [
 // HCP Terraform: in base64, or with its line breaks escaped or lost.
 // An unset value stays nil, so that it overrides nothing. The error quotes nothing, as it may be a key.
 func readPEM(setting, text string) (clean []byte, err error) {
-	if text = trim(text); text == "" {
+	text = trim(text)
+	if text == "" {
 		return nil, nil
 	}
 	if decoded, err := decodeBase64(text); err == nil {

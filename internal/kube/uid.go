@@ -47,30 +47,28 @@ func (a API[T]) EditByUID(ctx context.Context, namespace, name string, uid types
 // absenceGrace is how long a watch may lack an object before the server is asked about it.
 const absenceGrace = time.Second
 
-// Follow is Until for one object that carries the owned labels. It fails if the
-// object goes, and with workload.ErrReplaced if another takes its name.
+// Follow is Until for one object that carries the owned labels. It fails as GetByUID does.
 func (a API[T]) Follow(ctx context.Context, namespace, name string, uid types.UID, check func(T) (done bool, err error), also ...Source) error {
 	mirror, err := a.Watch(ctx, namespace, a.client.owned)
 	if err != nil {
 		return err
 	}
 	seenAt := time.Now()
-	return Until(ctx, func() (bool, error) {
+	err = Until(ctx, func() (bool, error) {
 		object, found := mirror.Get(name)
 		if !found || object.GetUID() != uid {
 			if time.Since(seenAt) < absenceGrace {
 				return false, nil
 			}
-			if object, err = a.Get(WithoutCache(ctx), namespace, name); err != nil {
+			object, err = a.GetByUID(WithoutCache(ctx), namespace, name, uid)
+			if err != nil {
 				return false, err
-			}
-			if object.GetUID() != uid {
-				return false, workload.ErrReplaced
 			}
 		}
 		seenAt = time.Now()
 		return check(object)
 	}, append(also, mirror)...)
+	return AsWorkloadError(err)
 }
 
 // AsWorkloadError translates the errors about a workload's own object that the provider acts on.

@@ -57,7 +57,7 @@ func (c *Client) SelectorFor(name string, objectLabels map[string]string) Select
 func (a API[T]) Watch(ctx context.Context, namespace string, selector Selector) (*Mirror[T], error) {
 	key := mirrorKey{collection: a.path(namespace, ""), selector: selector, goType: reflect.TypeFor[T]()}
 	source := a.client.mirrors.acquire(ctx, key, func(ctx context.Context) Source {
-		mirror := &Mirror[T]{feed: feed{listeners: map[chan<- struct{}]struct{}{}, synced: make(chan struct{})}}
+		mirror := &Mirror[T]{notifier: notifier{listeners: map[chan<- struct{}]struct{}{}, synced: make(chan struct{})}}
 		go mirror.run(ctx, a, namespace, selector)
 		return mirror
 	})
@@ -92,7 +92,8 @@ func (m *mirrors) acquire(ctx context.Context, key mirrorKey, start func(context
 func (m *mirrors) release(key mirrorKey, shared *sharedMirror) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if shared.users--; shared.users > 0 {
+	shared.users--
+	if shared.users > 0 {
 		return
 	}
 	shared.stop()

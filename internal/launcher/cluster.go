@@ -26,8 +26,8 @@ var (
 type Cluster struct {
 	client         *kube.Client
 	config, recent kube.Memo[Config]
-	instanceTypes  *shelf[instancetypev1beta1.VirtualMachineInstancetypeSpec]
-	preferences    *shelf[instancetypev1beta1.VirtualMachinePreferenceSpec]
+	instanceTypes  *resolver[instancetypev1beta1.VirtualMachineInstancetypeSpec]
+	preferences    *resolver[instancetypev1beta1.VirtualMachinePreferenceSpec]
 }
 
 // New returns a Cluster. It makes no request yet.
@@ -35,8 +35,8 @@ func New(client *kube.Client) *Cluster {
 	return &Cluster{
 		client:        client,
 		recent:        kube.Memo[Config]{MaxAge: missMaxAge},
-		instanceTypes: newShelf[instancetypev1beta1.VirtualMachineInstancetypeSpec](client, "instance type", "Instancetype"),
-		preferences:   newShelf[instancetypev1beta1.VirtualMachinePreferenceSpec](client, "preference", "Preference"),
+		instanceTypes: newResolver[instancetypev1beta1.VirtualMachineInstancetypeSpec](client, "instance type", "Instancetype"),
+		preferences:   newResolver[instancetypev1beta1.VirtualMachinePreferenceSpec](client, "preference", "Preference"),
 	}
 }
 

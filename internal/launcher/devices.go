@@ -96,8 +96,8 @@ func SetGPUs(vm *metav1.ObjectMeta, spec *kubevirtv1.VirtualMachineInstanceSpec,
 		return d.DeviceName == surplus
 	})
 	addGPUs(devices, added)
-	if HasGPUNote(vm) || len(unlikeGPUs(devices, want)) > 0 {
-		NoteGPUs(vm, spec, want)
+	if HasGPURecord(vm) || len(unlikeGPUs(devices, want)) > 0 {
+		RecordGPUs(vm, spec, want)
 	}
 }
 
@@ -129,13 +129,13 @@ func addGPUs(devices *kubevirtv1.Devices, deviceNames []string) {
 	}
 }
 
-// NoteGPUs records that the host devices which gpus names count as GPUs, whatever their names look like.
-func NoteGPUs(vm *metav1.ObjectMeta, spec *kubevirtv1.VirtualMachineInstanceSpec, gpus capacity.Resources) {
+// RecordGPUs records that the host devices which gpus names count as GPUs, whatever their names look like.
+func RecordGPUs(vm *metav1.ObjectMeta, spec *kubevirtv1.VirtualMachineInstanceSpec, gpus capacity.Resources) {
 	metav1.SetMetaDataAnnotation(vm, namedGPUsAnnotation, strings.Join(unlikeGPUs(&spec.Domain.Devices, gpus), ","))
 }
 
-// HasGPUNote reports whether NoteGPUs has marked the VM, if only with an empty list.
-func HasGPUNote(vm *metav1.ObjectMeta) bool { return metav1.HasAnnotation(*vm, namedGPUsAnnotation) }
+// HasGPURecord reports whether RecordGPUs has marked the VM, if only with an empty list.
+func HasGPURecord(vm *metav1.ObjectMeta) bool { return metav1.HasAnnotation(*vm, namedGPUsAnnotation) }
 
 // unlikeGPUs names the host devices that are among gpus, and do not look like GPUs.
 func unlikeGPUs(devices *kubevirtv1.Devices, gpus capacity.Resources) (names []string) {

@@ -79,8 +79,8 @@ type storedRevision[S any] struct {
 
 type scopedName struct{ namespace, name string }
 
-// shelf looks up instance types or preferences, whose spec is S.
-type shelf[S any] struct {
+// resolver looks up instance types or preferences, whose spec is S.
+type resolver[S any] struct {
 	what                    string
 	clusterWide, namespaced kube.API[*stored[S]]
 	revisionAPI             kube.API[*storedRevision[S]]
@@ -90,11 +90,11 @@ type shelf[S any] struct {
 	revisions kube.Memos[scopedName, *storedRevision[S]]
 }
 
-func newShelf[S any](client *kube.Client, what, kindSuffix string) *shelf[S] {
+func newResolver[S any](client *kube.Client, what, kindSuffix string) *resolver[S] {
 	api := func(kind string) kube.API[*stored[S]] {
 		return kube.For[*stored[S]](client, kube.Resource{Group: "instancetype.kubevirt.io", Version: "v1beta1", Plural: strings.ToLower(kind) + "s", Kind: kind})
 	}
-	s := &shelf[S]{
+	s := &resolver[S]{
 		what:        what,
 		clusterWide: api("VirtualMachineCluster" + kindSuffix),
 		namespaced:  api("VirtualMachine" + kindSuffix),
@@ -105,7 +105,7 @@ func newShelf[S any](client *kube.Client, what, kindSuffix string) *shelf[S] {
 }
 
 // resolve prefers the VM's own copy, which edits of the live object do not reach.
-func (s *shelf[S]) resolve(ctx context.Context, ref reference) (*S, error) {
+func (s *resolver[S]) resolve(ctx context.Context, ref reference) (*S, error) {
 	live, err := s.live(ctx, ref)
 	// A revision's name is the VM's, then what it copied, ending in uid and generation.
 	current := err == nil && strings.HasSuffix(ref.revision, fmt.Sprintf("-%s-%d", live.UID, live.Generation))
@@ -127,7 +127,7 @@ func (s *shelf[S]) resolve(ctx context.Context, ref reference) (*S, error) {
 	return &live.Spec, nil
 }
 
-func (s *shelf[S]) live(ctx context.Context, ref reference) (*stored[S], error) {
+func (s *resolver[S]) live(ctx context.Context, ref reference) (*stored[S], error) {
 	api, namespace := s.clusterWide, ""
 	// KubeVirt takes the kind in any case, singular or plural.
 	if strings.EqualFold(strings.TrimSuffix(ref.kind, "s"), s.namespaced.Kind) {

@@ -36,7 +36,8 @@ func SetCPUs(spec *kubevirtv1.VirtualMachineInstanceSpec, count int64) {
 	if count == 0 {
 		if cpu := domain.CPU; cpu != nil {
 			// The model, the features and the like are no part of the size.
-			if cpu.Sockets, cpu.Cores, cpu.Threads, cpu.MaxSockets = 0, 0, 0, 0; reflect.ValueOf(*cpu).IsZero() {
+			cpu.Sockets, cpu.Cores, cpu.Threads, cpu.MaxSockets = 0, 0, 0, 0
+			if reflect.ValueOf(*cpu).IsZero() {
 				domain.CPU = nil
 			}
 		}

@@ -37,7 +37,7 @@ type Allocation struct {
 	PodUsed, VMUsed         *int64
 	// Cause says why the split is not in effect yet.
 	Cause string
-	// Owner is that of the state that has taken the split over.
+	// Owner is that of the state that has reconfigured the split over.
 	Owner string
 }
 
@@ -184,7 +184,7 @@ func allocationSubject(node string) string { return "allocation/" + node }
 
 // Apply makes a split. It calls written once the cluster has been changed.
 func (a *Allocations) Apply(ctx context.Context, request SplitRequest, written func()) error {
-	a.cluster.Take(allocationSubject(request.Node))
+	a.cluster.MarkConfigured(allocationSubject(request.Node))
 	m, err := a.Read(ctx, request.Node)
 	if err != nil {
 		return err
@@ -232,9 +232,9 @@ func (a *Allocations) planRestore(ctx context.Context, name string) (*Managed, C
 
 // Restore puts back the split that Apply first found.
 func (a *Allocations) Restore(ctx context.Context, name string) error {
-	taken := func() bool { return a.cluster.Taken(allocationSubject(name)) }
+	reconfigured := func() bool { return a.cluster.IsConfigured(allocationSubject(name)) }
 	m, change, err := a.planRestore(ctx, name)
-	if m == nil || taken() {
+	if m == nil || reconfigured() {
 		return err
 	}
 	if change.Takes {
@@ -242,9 +242,9 @@ func (a *Allocations) Restore(ctx context.Context, name string) error {
 			return err
 		}
 	}
-	wait, err := m.allocator.Restore(ctx, m.node, taken)
+	wait, err := m.allocator.Restore(ctx, m.node, reconfigured)
 	if err == nil {
-		err = wait(ctx, func(node *corev1.Node) bool { return taken() || !Describe(node).Ready })
+		err = wait(ctx, func(node *corev1.Node) bool { return reconfigured() || !Describe(node).Ready })
 	}
 	if IsNoNode(err) {
 		return nil

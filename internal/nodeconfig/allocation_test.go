@@ -48,7 +48,7 @@ func TestUnoffered(t *testing.T) {
 			Node:   capacity.Node{Capacity: c.capacity, Allocatable: c.allocatable},
 			Offers: map[string]inventory.Offer{gpu: {Usage: inventory.UsagePod}, slice: {Usage: inventory.UsagePod}},
 		}
-		if cause := Unoffered(node, c.wanted, inventory.UsagePod); cause != c.cause {
+		if cause := OfferMismatch(node, c.wanted, inventory.UsagePod); cause != c.cause {
 			t.Errorf("%s: the cause is %q, want %q", name, cause, c.cause)
 		}
 	}

@@ -27,9 +27,9 @@ type Cluster struct {
 	// Owner is the provider's, and may be empty.
 	Owner string
 
-	inventory *inventory.Reader
-	nodes     kube.Memo[map[string]*corev1.Node]
-	taken     sync.Map // subject → struct{}
+	inventory  *inventory.Reader
+	nodes      kube.Memo[map[string]*corev1.Node]
+	configured sync.Map // subject → struct{}
 }
 
 // New returns a Cluster. It makes no request yet.

@@ -39,15 +39,15 @@ func (c *Cluster) CheckOwner(subject, owner string) error {
 	return fmt.Errorf("%s is managed by the Terraform state with the owner %q. Destroy it there, or import it here and remove it from that state", subject, owner)
 }
 
-// Take notes that this apply configures a subject. Terraform may destroy a
-// renamed resource after it has made the new one, and that must undo nothing.
-func (c *Cluster) Take(subject string) {
+// MarkConfigured records that this apply configures a subject. When a resource is renamed,
+// Terraform may destroy the old one after it has made the new one, and that must undo nothing.
+func (c *Cluster) MarkConfigured(subject string) {
 	c.Client.BeginApply()
-	c.taken.Store(subject, struct{}{})
+	c.configured.Store(subject, struct{}{})
 }
 
-// Taken reports whether Take has been called.
-func (c *Cluster) Taken(subject string) bool {
-	_, taken := c.taken.Load(subject)
-	return taken
+// IsConfigured reports whether MarkConfigured has been called.
+func (c *Cluster) IsConfigured(subject string) bool {
+	_, found := c.configured.Load(subject)
+	return found
 }

@@ -95,9 +95,9 @@ func NotReady(node string) workload.Notice {
 // AnyAmount stands for a number of units that is not known.
 const AnyAmount = -1
 
-// Unoffered says how a node's GPUs differ from the wanted ones, or "" if they do not. A name that
-// is left out must be withdrawn if it has the usage. An unhealthy card among good ones is no cause.
-func Unoffered(node inventory.Node, wanted capacity.Resources, usage inventory.Usage) string {
+// OfferMismatch says how a node's GPUs differ from the wanted ones, or "" if they do not. Any other name
+// of that usage must no longer be offered. An unhealthy card among good ones is not a mismatch.
+func OfferMismatch(node inventory.Node, wanted capacity.Resources, usage inventory.Usage) string {
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		has, want := node.Allocatable[name], wanted[name]
 		switch {

@@ -23,7 +23,7 @@ type Attachment struct {
 	Tied     bool `json:"-"`
 	ReadOnly bool `json:"-"`
 
-	// Key is that in data_disks.
+	// Key is the disk's key in data_disks.
 	Key string `json:"key,omitempty"`
 	// Existing marks a disk that the user named with pvc, which is never deleted.
 	Existing bool `json:"existing,omitempty"`
@@ -32,29 +32,29 @@ type Attachment struct {
 // Attachments is a VM's list of disks.
 type Attachments []Attachment
 
-// Recall completes a list that was read from the VM's spec. A disk that someone else attached is keyed by its name.
-func (list Attachments) Recall(object metav1.Object) Attachments {
-	var notes map[string]Attachment
-	_ = json.Unmarshal([]byte(object.GetAnnotations()[disksAnnotation]), &notes) // Without them the defaults hold.
+// WithAnnotation completes a list read from the VM's spec. A disk that someone else attached is keyed by its name.
+func (list Attachments) WithAnnotation(object metav1.Object) Attachments {
+	var recorded map[string]Attachment
+	_ = json.Unmarshal([]byte(object.GetAnnotations()[disksAnnotation]), &recorded) // Without them the defaults hold.
 	for i := range list {
 		a := &list[i]
-		a.Existing = notes[a.Disk].Existing && !a.Tied
+		a.Existing = recorded[a.Disk].Existing && !a.Tied
 		// A data disk that was added to a VM without disks comes first, where a boot disk would.
-		a.Boot = a.Boot && notes[a.Disk].Key == ""
+		a.Boot = a.Boot && recorded[a.Disk].Key == ""
 		if !a.Boot {
-			a.Key = cmp.Or(notes[a.Disk].Key, a.Disk)
+			a.Key = cmp.Or(recorded[a.Disk].Key, a.Disk)
 		}
 	}
 	return list
 }
 
-// Remember stores what Recall reads.
-func (list Attachments) Remember(object *metav1.ObjectMeta) {
-	notes := map[string]Attachment{}
+// WriteAnnotation stores what WithAnnotation reads.
+func (list Attachments) WriteAnnotation(object *metav1.ObjectMeta) {
+	recorded := map[string]Attachment{}
 	for _, a := range list {
-		notes[a.Disk] = a
+		recorded[a.Disk] = a
 	}
-	text, _ := json.Marshal(notes) // Strings and truths cannot fail to.
+	text, _ := json.Marshal(recorded) // Strings and booleans always encode.
 	Annotate(object, disksAnnotation, string(text))
 }
 
@@ -118,7 +118,7 @@ func (a Attachment) Attribute() string {
 	return "data_disks." + a.Key
 }
 
-// key is that in VM.Volumes.
+// key is the disk's key in VM.Volumes.
 func (a Attachment) key() string {
 	if a.Boot {
 		return workload.BootKey
@@ -126,7 +126,7 @@ func (a Attachment) key() string {
 	return a.Key
 }
 
-// wanted returns the disk as the VM describes it, unless that is only by name.
+// wanted returns the disk as the VM describes it. managed is false for an existing disk that the VM only names.
 func (a Attachment) wanted(vm workload.VM) (disk Disk, managed bool) {
 	disk.ObjectMeta = metav1.ObjectMeta{Namespace: vm.Namespace, Name: a.Disk}
 	Mark(&disk.ObjectMeta, vm)

@@ -59,7 +59,8 @@ type Disks struct {
 	Fixed string
 }
 
-// Read fills in the VM's disks, after its Status. One that is neither ours nor tied to the VM is only named, and so never deleted.
+// Read fills in the VM's disks, and needs its Status to be set.
+// A disk that is neither ours nor tied to the VM is read as an existing one, and so is never deleted.
 func (d Disks) Read(ctx context.Context, vm *workload.VM, attached Attachments) error {
 	for _, a := range attached {
 		var disk Disk
@@ -121,11 +122,11 @@ type step struct {
 func (d Disks) steps(ctx context.Context, before, after workload.VM, was, will, replacing Attachments) (steps []step, err error) {
 	var errs []error
 	for _, a := range will {
-		s := step{Attachment: a}
-		var managed bool
-		if s.wanted, managed = a.wanted(after); !managed {
+		wanted, managed := a.wanted(after)
+		if !managed {
 			continue
 		}
+		s := step{Attachment: a, wanted: wanted}
 		if !a.Boot && slices.ContainsFunc(will, func(other Attachment) bool { return other.Boot && other.Disk == a.Disk }) {
 			return nil, workload.Invalid(a.Attribute(), "%s %s is the name of the boot disk. Choose another name.", d.Resource.Kind, a.Disk)
 		}
@@ -190,7 +191,7 @@ func (d Disks) checkUnshared(ctx context.Context, s step, vm workload.VM) error 
 	}
 	users, err := d.Users(ctx, vm.Ref)
 	if others := users[d.VolumePrefix+s.Disk]; len(others) > 0 {
-		return Shared(s.Attribute(), s.Disk, others)
+		return DiskInUse(s.Attribute(), s.Disk, others)
 	}
 	return err
 }

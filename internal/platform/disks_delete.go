@@ -12,7 +12,7 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
-// Refused reports whether a failed create is known to have made nothing, and the name to be nobody's.
+// Refused reports whether the server rejected a create outright, so that nothing was made.
 func Refused(err error) bool {
 	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
@@ -70,9 +70,10 @@ func (d Disks) keep(ctx context.Context, vm workload.VM, a Attachment, wanted Di
 	return nil
 }
 
-// Strays returns the disks that are still there although their VM is gone, and that both the state and their own marks say go with it.
-func (d Disks) Strays(ctx context.Context, vm workload.VM) (strays Attachments, err error) {
-	for _, a := range d.Leftovers(vm) {
+// Orphans returns the disks that should have been deleted with a VM that is gone.
+// Both the state and the disk itself must say so.
+func (d Disks) Orphans(ctx context.Context, vm workload.VM) (orphans Attachments, err error) {
+	for _, a := range d.ExpectedAttachments(vm) {
 		if wanted, managed := a.wanted(vm); !managed || !wanted.DeleteWithVM {
 			continue
 		}
@@ -81,14 +82,15 @@ func (d Disks) Strays(ctx context.Context, vm workload.VM) (strays Attachments, 
 			return nil, err
 		}
 		if found && BelongsTo(&disk, vm) && disk.DeleteWithVM {
-			strays = append(strays, a)
+			orphans = append(orphans, a)
 		}
 	}
-	return strays, nil
+	return orphans, nil
 }
 
-// Leftovers is the list of a VM whose object is gone. Only our labels then vouch for a disk.
-func (d Disks) Leftovers(vm workload.VM) Attachments {
+// ExpectedAttachments works out the disks of a VM whose object is gone.
+// None counts as tied, so only a disk with our labels can be deleted.
+func (d Disks) ExpectedAttachments(vm workload.VM) Attachments {
 	if name, found := strings.CutPrefix(vm.Volumes[workload.BootKey], d.VolumePrefix); found {
 		vm.BootDisk.Name = name
 	}
@@ -99,7 +101,7 @@ func (d Disks) Leftovers(vm workload.VM) Attachments {
 	return list
 }
 
-// Sparing returns the list with only those disks tied to the VM that it says go with it.
+// Sparing returns the list after untying each disk that vm does not delete with itself.
 func (list Attachments) Sparing(vm workload.VM) Attachments {
 	spared := slices.Clone(list)
 	for i, a := range spared {

@@ -37,11 +37,11 @@ func (s memoryStore) Delete(_ context.Context, disk Disk, _ workload.Observer) e
 // reread is a list after a round trip through a VM's object.
 func reread(list Attachments) (read Attachments) {
 	var object metav1.ObjectMeta
-	list.Remember(&object)
+	list.WriteAnnotation(&object)
 	for _, a := range list {
 		read = append(read, Attachment{Disk: a.Disk, Boot: a.Boot})
 	}
-	return read.Recall(&object)
+	return read.WithAnnotation(&object)
 }
 
 func drawDataDisks(t *rapid.T) map[string]workload.DataDisk {

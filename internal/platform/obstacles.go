@@ -86,8 +86,8 @@ func TakenName(ctx context.Context, client *kube.Client, kind kube.Resource, vm 
 	return []workload.Notice{{Summary: "Name is taken", Detail: Taken(kind.Kind, vm, name).Error() + "."}}, nil
 }
 
-// Shared is the error for a disk that would come back to a VM while something else uses it.
-func Shared(attribute, disk string, users []string) error {
+// DiskInUse is the error for a disk that would come back to a VM while something else uses it.
+func DiskInUse(attribute, disk string, users []string) error {
 	return workload.Invalid(attribute, "an earlier VM of this name left disk %s, which %s uses now. Give this disk another name. "+
 		"To share that one on purpose, write pvc = %[1]q", disk, strings.Join(users, " and "))
 }

@@ -31,7 +31,7 @@ func Annotate(object metav1.Object, key, value string) {
 	}
 }
 
-// Flag is an annotation's value for a truth, which Annotate removes if false.
+// Flag writes a boolean as the value of an annotation. False is "", which Annotate removes.
 func Flag(set bool) string {
 	if set {
 		return "true"

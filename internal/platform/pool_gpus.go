@@ -16,16 +16,16 @@ import (
 // gpuNamesAnnotation, on a pool's object, lists the keys of its gpus. It is a stored format.
 const gpuNamesAnnotation = workload.Domain + "gpu-names"
 
-// NoteGPUs records which devices count as a pool's GPUs, whatever their names look like.
-func NoteGPUs(pool *metav1.ObjectMeta, gpus capacity.Resources) {
+// RecordGPUs records which devices count as a pool's GPUs, whatever their names look like.
+func RecordGPUs(pool *metav1.ObjectMeta, gpus capacity.Resources) {
 	metav1.SetMetaDataAnnotation(pool, gpuNamesAnnotation, strings.Join(slices.Sorted(maps.Keys(gpus)), ","))
 }
 
 // IsPoolGPU reports whether a host device of a pool's nodes belongs in its gpus attribute.
 func IsPoolGPU(pool *metav1.ObjectMeta, deviceName string) bool {
-	names, noted := pool.Annotations[gpuNamesAnnotation]
+	names, recorded := pool.Annotations[gpuNamesAnnotation]
 	switch {
-	case !noted && pool.Labels[workload.OwnerLabel] != "":
+	case !recorded && pool.Labels[workload.OwnerLabel] != "":
 		return true // Version 0.1 counted every host device, and its configurations name them all.
 	case slices.Contains(strings.Split(names, ","), deviceName):
 		return true

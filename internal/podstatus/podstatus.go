@@ -174,7 +174,8 @@ func Tail(ctx context.Context, client *kube.Client, pod *corev1.Pod, container s
 
 // Quote is a pod's log for the end of an error message, or why there is none.
 func Quote(pod *corev1.Pod, log string, err error) string {
-	switch log = strings.TrimRight(log, "\n"); {
+	log = strings.TrimRight(log, "\n")
+	switch {
 	case err != nil:
 		return "\n\nThere is no log to show: " + err.Error()
 	case log == "":

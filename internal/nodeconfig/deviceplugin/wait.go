@@ -55,9 +55,9 @@ func (m Manager) Wait(ctx context.Context, p Plugin, observe workload.Observer) 
 		return "", err
 	}
 
-	err = kube.AsWorkloadError(m.sets.Follow(ctx, p.Namespace, p.Name, p.UID, func(live *appsv1.DaemonSet) (bool, error) {
+	err = m.sets.Follow(ctx, p.Namespace, p.Name, p.UID, func(live *appsv1.DaemonSet) (bool, error) {
 		return observe(r.progress(live))
-	}, r.pods, r.nodes))
+	}, r.pods, r.nodes)
 	if pod := r.troubled; err != nil && ctx.Err() == nil && pod != nil && podstatus.Crashes(pod) && pluginContainer(&pod.Spec) != nil {
 		log, logErr := podstatus.Tail(ctx, m.client, pod, pluginContainer(&pod.Spec).Name)
 		crashLog = podstatus.Quote(pod, log, logErr)

@@ -95,9 +95,9 @@ func (a *Allocator) Read(ctx context.Context, node *corev1.Node) (nodeconfig.All
 		return nodeconfig.Allocation{}, err
 	}
 	described := nodeconfig.Describe(node)
-	taken, _ := nodeconfig.ReadAnnotation[record](g, nodeconfig.AllocationAnnotation)
+	recorded, _ := nodeconfig.ReadAnnotation[record](g, nodeconfig.AllocationAnnotation)
 	live := nodeconfig.Allocation{
-		Split: g.Spec, DeviceModel: g.Status.DeviceModel, Owner: taken.Owner, Cause: g.cause(described),
+		Split: g.Spec, DeviceModel: g.Status.DeviceModel, Owner: recorded.Owner, Cause: g.cause(described),
 		PodUsed: used(g.Status.Consumption.Pod), VMUsed: used(g.Status.Consumption.VM),
 	}
 	live.PodResource, live.VMResource = resourceNames(described)
@@ -168,7 +168,7 @@ func (g *gpuAllocation) cause(node inventory.Node) string {
 	case pod == "":
 		return "it offers no GPU"
 	}
-	return nodeconfig.Unoffered(node, capacity.Resources{pod: g.Spec.Pod, vm: g.Spec.VM}, inventory.UsagePod)
+	return nodeconfig.OfferMismatch(node, capacity.Resources{pod: g.Spec.Pod, vm: g.Spec.VM}, inventory.UsagePod)
 }
 
 // Plan implements nodeconfig.Allocator.
@@ -199,22 +199,22 @@ func (g *gpuAllocation) changeTo(split nodeconfig.Split, node inventory.Node) no
 // Write implements nodeconfig.Allocator.
 func (a *Allocator) Write(ctx context.Context, node *corev1.Node, split nodeconfig.Split) (nodeconfig.Wait, error) {
 	return a.edit(ctx, node, func(g *gpuAllocation) error {
-		taken, found := nodeconfig.ReadAnnotation[record](g, nodeconfig.AllocationAnnotation)
+		recorded, found := nodeconfig.ReadAnnotation[record](g, nodeconfig.AllocationAnnotation)
 		if !found {
-			taken.Found = g.Spec
+			recorded.Found = g.Spec
 		}
-		taken.Owner, g.Spec = a.cluster.Owner, split
-		return nodeconfig.WriteAnnotation(&g.ObjectMeta, nodeconfig.AllocationAnnotation, taken)
+		recorded.Owner, g.Spec = a.cluster.Owner, split
+		return nodeconfig.WriteAnnotation(&g.ObjectMeta, nodeconfig.AllocationAnnotation, recorded)
 	})
 }
 
 // found is the split to go back to. If the recorded one cannot be made, it is the platform's default.
 func (g *gpuAllocation) found() (nodeconfig.Split, bool) {
-	taken, found := nodeconfig.ReadAnnotation[record](g, nodeconfig.AllocationAnnotation)
-	if taken.Found.Total() != g.Spec.Total() && g.unfulfilled() == "" {
+	recorded, found := nodeconfig.ReadAnnotation[record](g, nodeconfig.AllocationAnnotation)
+	if recorded.Found.Total() != g.Spec.Total() && g.unfulfilled() == "" {
 		return nodeconfig.Split{Pod: g.Spec.Total()}, found
 	}
-	return taken.Found, found
+	return recorded.Found, found
 }
 
 // PlanRestore implements nodeconfig.Allocator.

@@ -37,7 +37,7 @@ type Devices struct {
 	// nvidiaPlugin reports whether NVIDIA's plugin advertises the cards of VM nodes.
 	nvidiaPlugin func(context.Context) (bool, error)
 
-	kept  kube.Memo[keeper]
+	held  kube.Memo[holder]
 	users kube.Memo[*users]
 	// removed has External for each entry that this apply has taken out, for its replacement.
 	removed sync.Map
@@ -46,21 +46,21 @@ type Devices struct {
 // New returns the Devices of a cluster. It makes no request yet.
 func New(cluster *nodeconfig.Cluster, launchers *launcher.Cluster, nvidiaPlugin func(context.Context) (bool, error)) *Devices {
 	d := &Devices{cluster: cluster, launchers: launchers, nvidiaPlugin: nvidiaPlugin}
-	d.kept.MaxAge, d.users.MaxAge = nodeconfig.MaxAge, nodeconfig.MaxAge
+	d.held.MaxAge, d.users.MaxAge = nodeconfig.MaxAge, nodeconfig.MaxAge
 	return d
 }
 
 // Read returns the entry of a resource name and the object that holds it, or workload.ErrGone.
 func (d *Devices) Read(ctx context.Context, like Device) (live Device, heldBy string, err error) {
-	k, err := d.keeper(ctx)
+	h, err := d.holder(ctx)
 	if err != nil {
 		return Device{}, "", err
 	}
-	e, found := k.list().find(like)
+	e, found := h.list().find(like)
 	if !found || e.Disabled {
 		return Device{}, "", workload.ErrGone
 	}
-	return e.device(), k.String(), nil
+	return e.device(), h.String(), nil
 }
 
 // Request is an entry as it was written. What it leaves out is filled in.
@@ -90,27 +90,28 @@ type Plan struct {
 
 // Plan fills in and checks a request.
 func (d *Devices) Plan(ctx context.Context, request Request) (*Plan, error) {
-	k, err := d.keeper(ctx)
+	h, err := d.holder(ctx)
 	if err != nil {
 		return nil, err
 	}
-	plan := &Plan{Device: Device{ResourceName: request.ResourceName, PCIID: request.PCIID, MDevName: request.MDevName}, HeldBy: k.String()}
-	live, found := k.list().find(plan.Device)
+	device := Device{ResourceName: request.ResourceName, PCIID: request.PCIID, MDevName: request.MDevName}
+	plan := &Plan{Device: device, HeldBy: h.String()}
+	live, found := h.list().find(plan.Device)
 	if err := d.fillIn(ctx, plan, request, live, found); err != nil {
 		return nil, err
 	}
 	if found && !request.Exists {
-		if err := d.checkTakeover(k, plan.Device, live.device()); err != nil {
+		if err := d.checkTakeover(h, plan.Device, live.device()); err != nil {
 			return nil, err
 		}
 	}
-	plan.Exclusive = !plan.External || k.resource.Kind == hyperConverged
+	plan.Exclusive = !plan.External || h.resource.Kind == hyperConverged
 	// An entry of our own may be on its way out.
-	if rival, found := k.rival(plan.Device); found && !d.owns(k, rival.ResourceName) {
-		return nil, k.rivalry(plan.Device, rival)
+	if other, found := h.conflicting(plan.Device); found && !d.owns(h, other.ResourceName) {
+		return nil, h.conflictError(plan.Device, other)
 	}
-	if k.list() == nil {
-		if plan.Notices, err = d.checkLockout(ctx, k, request); err != nil {
+	if h.list() == nil {
+		if plan.Notices, err = d.checkLockout(ctx, h, request); err != nil {
 			return nil, err
 		}
 	}
@@ -190,28 +191,30 @@ func (d *Devices) advertisedByNVIDIA(ctx context.Context, name string, nvidiaNam
 	return d.nvidiaPlugin(ctx)
 }
 
-func (d *Devices) checkTakeover(k keeper, wanted, live Device) error {
-	if err := d.cluster.CheckOwner("the entry for "+wanted.ResourceName, k.records().Entries[wanted.ResourceName].Owner); err != nil {
+func (d *Devices) checkTakeover(h holder, wanted, live Device) error {
+	owner := h.records().Entries[wanted.ResourceName].Owner
+	if err := d.cluster.CheckOwner("the entry for "+wanted.ResourceName, owner); err != nil {
 		return err
 	}
-	if live.Selector() != wanted.Selector() && !d.owns(k, wanted.ResourceName) {
+	if live.Selector() != wanted.Selector() && !d.owns(h, wanted.ResourceName) {
 		return fmt.Errorf("%s already permits %s as %s, not %s. Leave the selector unset to take that entry over, or import it and then change it",
-			k, wanted.ResourceName, cmp.Or(live.PCIID, live.MDevName), cmp.Or(wanted.PCIID, wanted.MDevName))
+			h, wanted.ResourceName, cmp.Or(live.PCIID, live.MDevName), cmp.Or(wanted.PCIID, wanted.MDevName))
 	}
 	return nil
 }
 
-func (d *Devices) owns(k keeper, name string) bool {
-	record, found := k.records().Entries[name]
+func (d *Devices) owns(h holder, name string) bool {
+	record, found := h.records().Entries[name]
 	return found && record.Owner == d.cluster.Owner
 }
 
-// rival finds an entry that selects the same devices under another name. KubeVirt can
+// conflicting finds an entry that selects the same devices under another name. KubeVirt can
 // advertise them under only one, and the HyperConverged object admits each selector once.
-func (k keeper) rival(d Device) (entry, bool) {
-	entries := k.list().entries()
+func (h holder) conflicting(d Device) (entry, bool) {
+	entries := h.list().entries()
 	i := slices.IndexFunc(entries, func(e entry) bool {
-		return e.ResourceName != d.ResourceName && e.device().Selector() == d.Selector() && (k.resource.Kind == hyperConverged || !e.External || !d.External)
+		return e.ResourceName != d.ResourceName && e.device().Selector() == d.Selector() &&
+			(h.resource.Kind == hyperConverged || !e.External || !d.External)
 	})
 	if i < 0 {
 		return entry{}, false
@@ -219,42 +222,43 @@ func (k keeper) rival(d Device) (entry, bool) {
 	return entries[i], true
 }
 
-var errRival = errors.New("a device can have only one name")
+var errConflict = errors.New("a device can have only one name")
 
-func (k keeper) rivalry(d Device, rival entry) error {
-	return fmt.Errorf("%s already lists %s as %s, and %w. Use that resource_name, or remove that entry", k, cmp.Or(d.PCIID, d.MDevName), rival.ResourceName, errRival)
+func (h holder) conflictError(d Device, other entry) error {
+	return fmt.Errorf("%s already lists %s as %s, and %w. Use that resource_name, or remove that entry",
+		h, cmp.Or(d.PCIID, d.MDevName), other.ResourceName, errConflict)
 }
 
 func subject(name string) string { return "host-device/" + name }
 
 // Apply writes an entry in place of the one like prior. It calls written once the cluster has been changed.
 func (d *Devices) Apply(ctx context.Context, prior Device, request Request, written func(*Plan)) error {
-	d.cluster.Take(subject(request.ResourceName))
+	d.cluster.MarkConfigured(subject(request.ResourceName))
 	plan, err := d.Plan(ctx, request)
 	if err != nil {
 		return err
 	}
-	for start := time.Now(); ; {
-		k, err := d.edit(ctx, func(k keeper, r *records) error { return d.put(k, r, cmp.Or(prior, plan.Device), plan.Device) })
+	for start, like := time.Now(), cmp.Or(prior, plan.Device); ; {
+		h, err := d.edit(ctx, func(h holder, r *records) error { return d.put(h, r, like, plan.Device) })
 		if err == nil {
 			written(plan)
-			return d.awaitKubeVirt(ctx, k, plan.Device)
+			return d.awaitKubeVirt(ctx, h, plan.Device)
 		}
-		if !errors.Is(err, errRival) || time.Since(start) > nodeconfig.OwnPatience || kube.Sleep(ctx, time.Second) != nil {
+		if !errors.Is(err, errConflict) || time.Since(start) > nodeconfig.OwnPatience || kube.Sleep(ctx, time.Second) != nil {
 			return err
 		}
 	}
 }
 
-func (d *Devices) put(k keeper, r *records, like, wanted Device) error {
-	if rival, found := k.rival(wanted); found {
-		return k.rivalry(wanted, rival)
+func (d *Devices) put(h holder, r *records, like, wanted Device) error {
+	if other, found := h.conflicting(wanted); found {
+		return h.conflictError(wanted, other)
 	}
-	if k.list() == nil {
-		k.section().Permitted, r.Unrestricted = &list{}, true
+	if h.list() == nil {
+		h.section().Permitted, r.Unrestricted = &list{}, true
 	}
 	var old *entry
-	if live, found := k.list().find(like); found {
+	if live, found := h.list().find(like); found {
 		old = &live
 	}
 	record, recorded := r.Entries[wanted.ResourceName]
@@ -263,19 +267,20 @@ func (d *Devices) put(k keeper, r *records, like, wanted Device) error {
 	}
 	record.Owner = d.cluster.Owner
 	r.Entries[wanted.ResourceName] = record
-	k.list().replace(old, k.entryFor(wanted))
+	h.list().replace(old, h.entryFor(wanted))
 	return nil
 }
 
 // PlanRestore returns what destroy takes away, which is nothing if the name stays permitted.
 func (d *Devices) PlanRestore(ctx context.Context, device Device) (capacity.Supply, []workload.Notice, error) {
-	k, err := d.keeper(ctx)
+	h, err := d.holder(ctx)
 	if err != nil {
 		return capacity.Supply{}, nil, unlessNoKubeVirt(err)
 	}
-	r, name := k.records(), device.ResourceName
+	r, name := h.records(), device.ResourceName
 	record, recorded := r.Entries[name]
-	if !recorded || record.Found != nil && !record.Found.Disabled || k.list() == nil || r.Unrestricted && k.list().size() == 1 {
+	if !recorded || record.Found != nil && !record.Found.Disabled ||
+		h.list() == nil || r.Unrestricted && h.list().size() == 1 {
 		return capacity.Supply{}, nil, nil
 	}
 	notices, err := d.warnStranded(ctx, name)
@@ -291,35 +296,35 @@ func unlessNoKubeVirt(err error) error {
 
 // Restore puts back the entry that Apply first found, or removes it if there was none.
 func (d *Devices) Restore(ctx context.Context, device Device) error {
-	k, err := d.edit(ctx, func(k keeper, r *records) error {
+	h, err := d.edit(ctx, func(h holder, r *records) error {
 		record, recorded := r.Entries[device.ResourceName]
-		if !recorded || d.cluster.Taken(subject(device.ResourceName)) {
+		if !recorded || d.cluster.IsConfigured(subject(device.ResourceName)) {
 			return nil
 		}
 		delete(r.Entries, device.ResourceName)
-		if live, found := k.list().find(device); found {
-			k.list().replace(&live, record.Found)
+		if live, found := h.list().find(device); found {
+			h.list().replace(&live, record.Found)
 			d.removed.Store(device.ResourceName, live.External)
 		}
 		// An empty list would go on locking out every device.
-		if r.Unrestricted && k.list() != nil && k.list().size() == 0 {
-			k.section().Permitted = nil
+		if r.Unrestricted && h.list() != nil && h.list().size() == 0 {
+			h.section().Permitted = nil
 		}
 		return nil
 	})
 	if err != nil {
 		return unlessNoKubeVirt(err)
 	}
-	return d.awaitKubeVirt(ctx, k, device)
+	return d.awaitKubeVirt(ctx, h, device)
 }
 
-func (d *Devices) edit(ctx context.Context, change func(keeper, *records) error) (keeper, error) {
-	k, err := d.keeper(ctx)
+func (d *Devices) edit(ctx context.Context, change func(holder, *records) error) (holder, error) {
+	h, err := d.holder(ctx)
 	if err != nil {
-		return k, err
+		return h, err
 	}
-	written, err := kube.For[*object](d.cluster.Client, k.resource).Edit(ctx, k.Namespace, k.Name, func(o *object) error {
-		live := keeper{object: o, resource: k.resource}
+	written, err := kube.For[*object](d.cluster.Client, h.resource).Edit(ctx, h.Namespace, h.Name, func(o *object) error {
+		live := holder{object: o, resource: h.resource}
 		r := live.records()
 		if err := change(live, &r); err != nil || len(r.Entries) == 0 {
 			delete(o.Annotations, recordAnnotation)
@@ -327,19 +332,19 @@ func (d *Devices) edit(ctx context.Context, change func(keeper, *records) error)
 		}
 		return nodeconfig.WriteAnnotation(&o.ObjectMeta, recordAnnotation, r)
 	})
-	return keeper{object: written, resource: k.resource}, err
+	return holder{object: written, resource: h.resource}, err
 }
 
 // awaitKubeVirt waits until the HyperConverged operator has passed on what its list says of a device.
-func (d *Devices) awaitKubeVirt(ctx context.Context, k keeper, device Device) error {
-	if k.resource.Kind != hyperConverged {
+func (d *Devices) awaitKubeVirt(ctx context.Context, h holder, device Device) error {
+	if h.resource.Kind != hyperConverged {
 		return nil
 	}
-	kubeVirts, err := kube.For[*object](d.cluster.Client, launcher.KubeVirts).Watch(ctx, k.Namespace, kube.Selector{})
+	kubeVirts, err := kube.For[*object](d.cluster.Client, launcher.KubeVirts).Watch(ctx, h.Namespace, kube.Selector{})
 	if err != nil {
 		return err
 	}
-	wanted, _ := k.list().find(device)
+	wanted, _ := h.list().find(device)
 	if wanted.Disabled {
 		wanted = entry{}
 	}
@@ -347,10 +352,11 @@ func (d *Devices) awaitKubeVirt(ctx context.Context, k keeper, device Device) er
 		for _, kv := range kubeVirts.All() {
 			live, found := kv.Spec.Configuration.Permitted.find(device)
 			// A renamed resource may have put the entry back meanwhile.
-			if live.device() == wanted.device() || found && wanted == (entry{}) && d.cluster.Taken(subject(device.ResourceName)) {
+			if live.device() == wanted.device() ||
+				found && wanted == (entry{}) && d.cluster.IsConfigured(subject(device.ResourceName)) {
 				return "", nil
 			}
 		}
-		return fmt.Sprintf("it has not copied the change to %s from %s to the KubeVirt object", device.ResourceName, k), nil
+		return fmt.Sprintf("it has not copied the change to %s from %s to the KubeVirt object", device.ResourceName, h), nil
 	}, kubeVirts)
 }

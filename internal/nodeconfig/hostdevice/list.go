@@ -23,14 +23,14 @@ var ErrNoKubeVirt = errors.New("the cluster has no KubeVirt object, whose permit
 
 const hyperConverged = "HyperConverged"
 
-// keepers are the objects that can own the list. The HyperConverged operator reverts edits of the KubeVirt object, so it comes first.
-var keepers = []kube.Resource{
+// holders can own the list. HyperConverged comes first, as its operator reverts edits of the KubeVirt object.
+var holders = []kube.Resource{
 	{Group: "hco.kubevirt.io", Version: "v1", Plural: "hyperconvergeds", Kind: hyperConverged},
 	{Group: "hco.kubevirt.io", Version: "v1beta1", Plural: "hyperconvergeds", Kind: hyperConverged},
 	launcher.KubeVirts,
 }
 
-// entry has the fields of both kinds of keeper. It is part of a stored format.
+// entry has the fields of both kinds of holder. It is part of a stored format.
 type entry struct {
 	PCIVendorSelector string `json:"pciVendorSelector,omitempty"`
 	PCIDeviceSelector string `json:"pciDeviceSelector,omitempty"`
@@ -87,7 +87,7 @@ func (e entry) device() Device {
 type list struct {
 	PCI      []entry `json:"pciHostDevices,omitempty"`
 	Mediated []entry `json:"mediatedDevices,omitempty"`
-	// The two keepers call the USB devices differently. We only count them.
+	// The two holders call the USB devices differently. We only count them.
 	USB      []entry `json:"usb,omitempty"`
 	USBHosts []entry `json:"usbHostDevices,omitempty"`
 	// otherKinds is 1 if the list has kinds of device that a newer API adds.
@@ -161,57 +161,57 @@ type object struct {
 	} `json:"status"`
 }
 
-// keeper is the object that owns the list.
-type keeper struct {
+// holder is the object that owns the list.
+type holder struct {
 	*object
 	resource kube.Resource
 }
 
-func (k keeper) String() string { return fmt.Sprintf("%s %s/%s", k.resource.Kind, k.Namespace, k.Name) }
+func (h holder) String() string { return fmt.Sprintf("%s %s/%s", h.resource.Kind, h.Namespace, h.Name) }
 
-func (k keeper) section() *section {
+func (h holder) section() *section {
 	switch {
-	case k.resource.Kind != hyperConverged:
-		return &k.Spec.Configuration
-	case k.resource.Version == "v1":
-		return &k.Spec.Virtualization
+	case h.resource.Kind != hyperConverged:
+		return &h.Spec.Configuration
+	case h.resource.Version == "v1":
+		return &h.Spec.Virtualization
 	default:
-		return &k.Spec.section
+		return &h.Spec.section
 	}
 }
 
-func (k keeper) list() *list { return k.section().Permitted }
+func (h holder) list() *list { return h.section().Permitted }
 
-func (k keeper) entryFor(d Device) *entry {
+func (h holder) entryFor(d Device) *entry {
 	e := &entry{PCIVendorSelector: d.PCIID, MDevNameSelector: d.MDevName, ResourceName: d.ResourceName, External: d.External}
-	if k.resource.Kind == hyperConverged {
+	if h.resource.Kind == hyperConverged {
 		e.PCIVendorSelector, e.PCIDeviceSelector = "", d.PCIID
 	}
 	return e
 }
 
-func (d *Devices) keeper(ctx context.Context) (keeper, error) {
-	return d.kept.GetUnlessApplying(ctx, d.cluster.Client, func(ctx context.Context) (keeper, error) {
-		for _, resource := range keepers {
+func (d *Devices) holder(ctx context.Context) (holder, error) {
+	return d.held.GetUnlessApplying(ctx, d.cluster.Client, func(ctx context.Context) (holder, error) {
+		for _, resource := range holders {
 			served, err := d.cluster.Client.ServesVersion(ctx, resource)
 			var all []*object
 			if served {
 				all, err = kube.For[*object](d.cluster.Client, resource).List(ctx, "", kube.Selector{})
 			}
 			if err != nil && !kube.IsUnserved(err) {
-				return keeper{}, fmt.Errorf("looking for the %s object: %w", resource.Kind, err)
+				return holder{}, fmt.Errorf("looking for the %s object: %w", resource.Kind, err)
 			}
 			if len(all) > 0 {
 				// Of several KubeVirt objects, only one is deployed.
 				i := slices.IndexFunc(all, func(o *object) bool { return o.Status.ObservedKubeVirtVersion != "" })
-				return keeper{object: all[max(i, 0)], resource: resource}, nil
+				return holder{object: all[max(i, 0)], resource: resource}, nil
 			}
 		}
-		return keeper{}, ErrNoKubeVirt
+		return holder{}, ErrNoKubeVirt
 	})
 }
 
-// recordAnnotation holds the keeper's records.
+// recordAnnotation holds the holder's records.
 const recordAnnotation = workload.Domain + "host-devices"
 
 // records is a stored format.
@@ -222,8 +222,8 @@ type records struct {
 	Entries map[string]nodeconfig.Record[*entry] `json:"entries"`
 }
 
-func (k keeper) records() records {
-	r, _ := nodeconfig.ReadAnnotation[records](k, recordAnnotation)
+func (h holder) records() records {
+	r, _ := nodeconfig.ReadAnnotation[records](h, recordAnnotation)
 	if r.Entries == nil {
 		r.Entries = map[string]nodeconfig.Record[*entry]{}
 	}

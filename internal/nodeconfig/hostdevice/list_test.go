@@ -14,20 +14,20 @@ func TestEachKeeperGetsItsOwnSpelling(t *testing.T) {
 		hco,
 		`{"configuration":{"permittedHostDevices":{"pciHostDevices":[{"pciVendorSelector":"10de:2330","resourceName":"a/b"}]}}}`,
 	} {
-		k := keeper{object: &object{}, resource: keepers[i]}
-		r, d := k.records(), &Devices{cluster: &nodeconfig.Cluster{}}
+		h := holder{object: &object{}, resource: holders[i]}
+		r, d := h.records(), &Devices{cluster: &nodeconfig.Cluster{}}
 		// The entry starts as a mediated one, and must leave that list.
 		mediated, pci := Device{ResourceName: "a/b", MDevName: "GRID T4-2Q"}, Device{ResourceName: "a/b", PCIID: "10de:2330"}
 		for _, wanted := range []Device{mediated, pci} {
-			if err := d.put(k, &r, mediated, wanted); err != nil {
+			if err := d.put(h, &r, mediated, wanted); err != nil {
 				t.Fatal(err)
 			}
 		}
-		if got, _ := json.Marshal(k.Spec); string(got) != want {
-			t.Errorf("%s has the spec %s, want %s", keepers[i].APIVersion(), got, want)
+		if got, _ := json.Marshal(h.Spec); string(got) != want {
+			t.Errorf("%s has the spec %s, want %s", holders[i].APIVersion(), got, want)
 		}
 		if found := r.Entries["a/b"].Found; found != nil || !r.Unrestricted {
-			t.Errorf("%s records %+v, but there was no list", keepers[i].APIVersion(), r)
+			t.Errorf("%s records %+v, but there was no list", holders[i].APIVersion(), r)
 		}
 	}
 }

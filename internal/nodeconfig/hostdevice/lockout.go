@@ -31,7 +31,7 @@ type LockoutError struct{ Detail string }
 func (e *LockoutError) Error() string { return e.Detail }
 
 // checkLockout goes by the request alone. Terraform plans resources in no fixed order, so other entries cannot count.
-func (d *Devices) checkLockout(ctx context.Context, k keeper, request Request) ([]workload.Notice, error) {
+func (d *Devices) checkLockout(ctx context.Context, h holder, request Request) ([]workload.Notice, error) {
 	all, err := d.users.GetUnlessApplying(ctx, d.cluster.Client, d.listUsers)
 	if err != nil {
 		return nil, err
@@ -46,7 +46,8 @@ func (d *Devices) checkLockout(ctx context.Context, k keeper, request Request) (
 	if len(stranded) == 0 && all.hidden != "" {
 		return []workload.Notice{{
 			Summary: "Devices in use not checked",
-			Detail:  fmt.Sprintf("%s permits every device now, and will permit only the listed ones. Whether VMs use others is not known: %v.", k, all.hidden),
+			Detail: fmt.Sprintf("%s permits every device now, and will permit only the listed ones. "+
+				"Whether VMs use others is not known: %v.", h, all.hidden),
 		}}, nil
 	}
 	if len(stranded) == 0 {
@@ -56,7 +57,7 @@ func (d *Devices) checkLockout(ctx context.Context, k keeper, request Request) (
 		"%s has no permittedHostDevices, so VMs may use any device. With %s as its first entry they may use only the listed ones, "+
 			"and these VMs could not start again:\n\n%s\n\n"+
 			"Give each of those devices a gpu_host_device too. One resource cannot see the others at plan, so also add to this one:\n\n  allow_lockout = [%s]",
-		k, request.ResourceName, strings.Join(lines, "\n"), strings.Join(stranded, ", "))}
+		h, request.ResourceName, strings.Join(lines, "\n"), strings.Join(stranded, ", "))}
 }
 
 // warnStranded names other people's VMs that use a device. This state's own are the capacity check's concern.
@@ -93,7 +94,7 @@ func abridged(all []user) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(vms[:most], ", "), len(vms)-most)
 }
 
-func (u *users) note(vm kube.Object, spec *kubevirtv1.VirtualMachineInstanceSpec) {
+func (u *users) add(vm kube.Object, spec *kubevirtv1.VirtualMachineInstanceSpec) {
 	for name := range launcher.Devices(spec) {
 		u.byDevice[name] = append(u.byDevice[name], user{name: vm.GetNamespace() + "/" + vm.GetName(), owner: vm.GetLabels()[workload.OwnerLabel]})
 	}
@@ -116,7 +117,7 @@ func (d *Devices) listUsers(ctx context.Context) (*users, error) {
 	for _, vm := range vms {
 		spec, err := d.launchers.Spec(ctx, vm)
 		if err == nil {
-			all.note(vm, spec)
+			all.add(vm, spec)
 		} else if _, cannotStart := errors.AsType[*launcher.NotFoundError](err); !cannotStart && all.unlessHidden(err) != nil {
 			return nil, err
 		}
@@ -124,7 +125,7 @@ func (d *Devices) listUsers(ctx context.Context) (*users, error) {
 	// An instance may have no VM, or still run with devices that its VM has dropped.
 	instances, err := kube.For[*kubevirtv1.VirtualMachineInstance](d.cluster.Client, launcher.VirtualMachineInstances).List(ctx, "", kube.Selector{})
 	for _, instance := range instances {
-		all.note(instance, &instance.Spec)
+		all.add(instance, &instance.Spec)
 	}
 	return all, all.unlessHidden(err)
 }

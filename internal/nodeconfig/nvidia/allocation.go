@@ -121,9 +121,9 @@ func (p *clusterPolicy) allocationCause(h *host) string {
 		if !offers && p.Spec.DevicePlugin.on(true) {
 			return "it offers pods no GPU. " + p.lookAt("nvidia-device-plugin-daemonset", h)
 		}
-		return nodeconfig.Unoffered(h.Node, nil, inventory.UsageVM)
+		return nodeconfig.OfferMismatch(h.Node, nil, inventory.UsageVM)
 	}
-	if cause := nodeconfig.Unoffered(h.Node, nil, inventory.UsagePod); cause != "" {
+	if cause := nodeconfig.OfferMismatch(h.Node, nil, inventory.UsagePod); cause != "" {
 		return cause
 	}
 	// The manager can fail while the driver loads, and succeed later.
@@ -225,7 +225,8 @@ func (p *clusterPolicy) changeTo(h *host, labels map[string]string) nodeconfig.C
 		return change
 	}
 	supply := &capacity.NodeSupply{Node: h.Name, Allocatable: capacity.Resources{}, Labels: labels}
-	if change.Supply = supply; change.Takes {
+	change.Supply = supply
+	if change.Takes {
 		supply.Idle = slices.Concat(nodeconfig.Offered(h.Node, inventory.UsagePod), nodeconfig.Offered(h.Node, inventory.UsageVM))
 		for _, name := range supply.Idle {
 			supply.Allocatable[name] = 0

@@ -126,7 +126,8 @@ func (h *host) checkLayout(l Layout) ([]workload.Notice, error) {
 	listed := MIG{}
 	for _, profile := range l.MIG.profiles() {
 		nearest := h.model.MIG.Nearest(profile)
-		if listed[nearest] += l.MIG[profile]; nearest != profile {
+		listed[nearest] += l.MIG[profile]
+		if nearest != profile {
 			notices = unchecked("The provider knows no profile %s on the %s, but names vary a little by board and driver", profile, h.cardName())
 		}
 	}
@@ -182,7 +183,7 @@ func (p *clusterPolicy) partitionCause(h *host, l *Layout) string {
 		return p.allocationCause(h)
 	}
 	strategy := p.Spec.MIG.Strategy
-	if cause := nodeconfig.Unoffered(h.Node, l.units(strategy, h.Count), inventory.UsagePod); cause != "" {
+	if cause := nodeconfig.OfferMismatch(h.Node, l.units(strategy, h.Count), inventory.UsagePod); cause != "" {
 		return cause + ". " + p.lookAt("nvidia-device-plugin-daemonset", h)
 	}
 	labels := h.discoveryLabels(*l, strategy)

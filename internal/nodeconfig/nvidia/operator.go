@@ -197,20 +197,21 @@ func (h *host) checkOperands() error {
 	return nil
 }
 
-// relabel sets labels, or removes those with an empty value, and notes in found what each was before its first change.
+// relabel sets labels, or removes those with an empty value. It records the original values in found.
 func relabel(node *corev1.Node, labels, found map[string]string) {
 	for key, value := range labels {
 		if node.Labels[key] == value {
 			continue
 		}
-		if _, noted := found[key]; !noted && found != nil {
+		if _, recorded := found[key]; !recorded && found != nil {
 			found[key] = node.Labels[key]
 		}
 		// A state does not say which value it is about, so the old one must go. A manager in mid-change needs its own.
 		if state := node.Labels[key+stateSuffix]; state == stateSuccess || state == stateFailed {
 			delete(node.Labels, key+stateSuffix)
 		}
-		if metav1.SetMetaDataLabel(&node.ObjectMeta, key, value); value == "" {
+		metav1.SetMetaDataLabel(&node.ObjectMeta, key, value)
+		if value == "" {
 			delete(node.Labels, key)
 		}
 	}

@@ -35,8 +35,8 @@ func layoutDigests(data map[string]string) map[string]string {
 	return digests
 }
 
-// noteOwnEdit keeps what define has just added from being taken for someone else's edit.
-func noteOwnEdit(configMap *corev1.ConfigMap, before map[string]string) error {
+// recordOwnEdit keeps what define has just added from being taken for someone else's edit.
+func recordOwnEdit(configMap *corev1.ConfigMap, before map[string]string) error {
 	was, _ := nodeconfig.ReadAnnotation[origin](configMap, originAnnotation)
 	if was.Layouts == nil || !maps.Equal(was.Layouts, layoutDigests(before)) {
 		return nil

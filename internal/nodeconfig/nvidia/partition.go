@@ -105,7 +105,8 @@ func (o *Operator) ReadPartition(ctx context.Context, expected Partition) (Statu
 		status.OutOfSync = append(status.OutOfSync, h.Name)
 	}
 	status.Outcome = s.outcome(status.Layout, hosts)
-	if status.Labels = n.labels(); status.Uniform {
+	status.Labels = n.labels()
+	if status.Uniform {
 		// Names that the nodes already use are sure to be defined.
 		for key := range status.Labels {
 			status.Labels[key] = hosts[0].Labels[key]
@@ -306,7 +307,8 @@ func (s *settings) supplyOf(st step) capacity.NodeSupply {
 	}
 	maps.Copy(supply.Labels, st.discoveryLabels(*st.layout, s.Spec.MIG.Strategy))
 	for name, units := range st.layout.units(s.Spec.MIG.Strategy, st.Count) {
-		if supply.Allocatable[name] = units; units == nodeconfig.AnyAmount {
+		supply.Allocatable[name] = units
+		if units == nodeconfig.AnyAmount {
 			delete(supply.Allocatable, name)
 			supply.Unknown = append(supply.Unknown, name)
 		}

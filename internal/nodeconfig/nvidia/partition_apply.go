@@ -35,7 +35,7 @@ type rollout struct {
 	*Operator
 	*PartitionPlan
 	wanted *Partition
-	// retryUntil is when a failure can no longer be put down to a name that the manager has yet to see.
+	// retryUntil is when the manager is sure to have the edited ConfigMap. A failure before then may pass.
 	retryUntil time.Time
 }
 
@@ -48,9 +48,9 @@ func (o *Operator) ApplyPartition(ctx context.Context, prior *Target, wanted *Pa
 	}
 	r := &rollout{Operator: o, PartitionPlan: plan, wanted: wanted}
 	if wanted != nil {
-		o.cluster.Take(partitionSubject(wanted.id()))
+		o.cluster.MarkConfigured(partitionSubject(wanted.id()))
 		for _, name := range plan.Nodes {
-			o.cluster.Take(nodeSubject(name))
+			o.cluster.MarkConfigured(nodeSubject(name))
 		}
 	}
 	busy := plan.Supply
@@ -153,7 +153,7 @@ func (r *rollout) writeNodes(ctx context.Context, prior *Target) ([]*corev1.Node
 				if !st.release {
 					return r.take(node, st.naming)
 				}
-				if recordOf(node).isOf(prior.id(), prior.Token) && !r.cluster.Taken(nodeSubject(node.Name)) {
+				if recordOf(node).isOf(prior.id(), prior.Token) && !r.cluster.IsConfigured(nodeSubject(node.Name)) {
 					relabel(node, st.labels, nil)
 					delete(node.Annotations, partitionAnnotation)
 				}
@@ -188,7 +188,7 @@ func (r *rollout) awaitNodes(ctx context.Context, nodes []*corev1.Node) error {
 	for i, node := range nodes {
 		if node != nil {
 			group.Go(func() error {
-				if err := r.settle(ctx, r.steps[i], node); !nodeconfig.IsNoNode(err) {
+				if err := r.awaitWithRetries(ctx, r.steps[i], node); !nodeconfig.IsNoNode(err) {
 					errs[i] = err
 				}
 				return errs[i]
@@ -212,7 +212,8 @@ func (r *rollout) pruneNames(ctx context.Context, prior *Target) error {
 			if r.wanted != nil && id == r.wanted.id() {
 				return forNodes || !strings.HasPrefix(name, entryPrefix)
 			}
-			return prior != nil && partitionRecord{Partition: id, Token: token}.isOf(prior.id(), prior.Token) && !r.cluster.Taken(partitionSubject(id))
+			return prior != nil && partitionRecord{Partition: id, Token: token}.isOf(prior.id(), prior.Token) &&
+				!r.cluster.IsConfigured(partitionSubject(id))
 		}
 		if err := r.prune(ctx, *st, isDone); err != nil {
 			return err

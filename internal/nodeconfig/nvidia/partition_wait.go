@@ -28,9 +28,9 @@ var (
 	errMIGSilent = errors.New("the MIG manager has not answered")
 )
 
-// settle waits for one node. It tries a failed layout again: once, or for as long as its name may be on its way.
-// It also asks again when no answer comes, because a busy manager misses a label that changes and changes back.
-func (r *rollout) settle(ctx context.Context, st step, node *corev1.Node) error {
+// awaitWithRetries waits for one node. It retries a failed layout once, and then while the manager may lack its name.
+// It also retries when no answer comes, because a busy manager misses a label that changes and changes back.
+func (r *rollout) awaitWithRetries(ctx context.Context, st step, node *corev1.Node) error {
 	for pause := time.Duration(0); ; pause = min(2*pause+time.Second/2, 15*time.Second) {
 		err := r.awaitLayout(ctx, st, node)
 		mayPass := errors.Is(err, errMIGFailed) && (pause == 0 || time.Now().Before(r.retryUntil))
@@ -116,7 +116,8 @@ func (r *rollout) await(ctx context.Context, st step, since *corev1.Node, check 
 			h = hostOf(node)
 			h.Count = st.Count
 		}
-		if st.release && (!h.Ready || r.cluster.Taken(nodeSubject(h.Name)) || r.settings.workloadOf(h.Labels) != container) {
+		if st.release && (!h.Ready || r.cluster.IsConfigured(nodeSubject(h.Name)) ||
+			r.settings.workloadOf(h.Labels) != container) {
 			return "", nil
 		}
 		return check(h)

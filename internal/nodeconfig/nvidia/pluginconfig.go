@@ -97,7 +97,8 @@ func sharingOf(text string, devices capacity.Resources) (Sharing, bool) {
 			each = append(each, Sharing{Strategy: strategy, Replicas: shared.Resources[i].Replicas, Rename: shared.RenameByDefault})
 		}
 	}
-	if each = slices.Compact(each); len(each) != 1 {
+	each = slices.Compact(each)
+	if len(each) != 1 {
 		return Sharing{}, false
 	}
 	return each[0], true

@@ -176,7 +176,7 @@ func (o *Operator) define(
 		maps.Copy(configMap.Data, before)
 		err := add(configMap.Data)
 		changed = !maps.Equal(before, configMap.Data)
-		return errors.Join(err, noteOwnEdit(configMap, before))
+		return errors.Join(err, recordOwnEdit(configMap, before))
 	})
 	if err != nil {
 		return false, fmt.Errorf("adding %s to ConfigMap %s/%s: %w", name, p.Status.Namespace, target, err)
@@ -209,7 +209,8 @@ func (o *Operator) createStore(ctx context.Context, st store, p *clusterPolicy) 
 	if err := nodeconfig.WriteAnnotation(&configMap.ObjectMeta, originAnnotation, was); err != nil {
 		return err
 	}
-	if _, err = o.configMaps.Create(ctx, configMap); apierrors.IsAlreadyExists(err) {
+	_, err = o.configMaps.Create(ctx, configMap)
+	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}
 	return err

@@ -47,7 +47,8 @@ func ParseTarget(text string) (Target, error) {
 	}
 	var t Target
 	for name := range strings.SplitSeq(text, ",") {
-		if name = strings.TrimSpace(name); len(validation.IsDNS1123Subdomain(name)) > 0 {
+		name = strings.TrimSpace(name)
+		if len(validation.IsDNS1123Subdomain(name)) > 0 {
 			return Target{}, fmt.Errorf("%.80q is neither a list of nodes, such as n1,n2, nor a selector, such as pool=inference", text)
 		}
 		t.Nodes = append(t.Nodes, name)

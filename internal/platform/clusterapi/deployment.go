@@ -52,7 +52,7 @@ func (d *deployment) set(before, after workload.Pool) {
 			set()
 		}
 	}
-	platform.NoteGPUs(&d.ObjectMeta, after.GPUs)
+	platform.RecordGPUs(&d.ObjectMeta, after.GPUs)
 }
 
 func (d *deployment) strategy() *strategy {

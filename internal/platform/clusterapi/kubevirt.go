@@ -99,10 +99,10 @@ func (m *kubeVirtMachine) write(before, after workload.Pool) error {
 
 	spec := &vm.Template.Spec
 	if changes.Has("gpus") {
-		// The first call changes no device. It notes those that count as GPUs, so that the second may remove them.
-		var notes metav1.ObjectMeta
-		launcher.SetGPUs(&notes, spec, before.GPUs)
-		launcher.SetGPUs(&notes, spec, after.GPUs)
+		// The first call changes no device. It records those that count as GPUs, so that the second may remove them.
+		var record metav1.ObjectMeta
+		launcher.SetGPUs(&record, spec, before.GPUs)
+		launcher.SetGPUs(&record, spec, after.GPUs)
 	}
 	if changes.Has("networks") {
 		launcher.SetExtraNetworks(spec, after.Networks)
@@ -221,7 +221,8 @@ func writeRootDisk(vm *kubevirtv1.VirtualMachineSpec, disk workload.PoolDisk) er
 
 func writeDataVolume(spec *cdiv1.DataVolumeSpec, was, disk workload.PoolDisk) {
 	resources, class := storageOf(spec)
-	if *class = nil; disk.StorageClass != "" {
+	*class = nil
+	if disk.StorageClass != "" {
 		*class = &disk.StorageClass
 	}
 	if !disk.Size.IsZero() {

@@ -95,7 +95,8 @@ func (m *openStackMachine[F]) setFlavor(nameOrID string) {
 	case *parameter:
 		*flavor = wanted
 	case *string:
-		if *flavor, m.FlavorID = "", wanted.ID; wanted.Filter != nil {
+		*flavor, m.FlavorID = "", wanted.ID
+		if wanted.Filter != nil {
 			*flavor = wanted.Filter.Name
 		}
 	}

@@ -126,13 +126,14 @@ func (p *Platform) store(ctx context.Context, pool workload.Pool, b blueprint) (
 	return name, err
 }
 
-// clusterAsOwner is the reference that Cluster API adds once it uses a template. With it, one that never came into use also goes with its cluster.
+// clusterAsOwner is the owner reference that Cluster API adds once it uses a template.
+// Setting it at once means that a template which is never used is also deleted with its cluster.
 func (p *Platform) clusterAsOwner(ctx context.Context, pool workload.PoolRef) ([]metav1.OwnerReference, error) {
 	api, err := core[*cluster](ctx, p, clusters)
 	if err != nil {
 		return nil, err
 	}
-	// Not from memory: under the uid of a cluster that this apply has replaced, the template would be collected at once.
+	// Read afresh: this apply may have replaced the cluster, and the old uid would get the template deleted.
 	parent, found, err := api.Find(kube.WithoutCache(ctx), pool.Namespace, pool.Cluster)
 	if !found {
 		return nil, err
@@ -183,7 +184,8 @@ func (p *Platform) ownTemplates(ctx context.Context, pool workload.Pool) (api ku
 // unusedTemplates returns those of ownTemplates that nothing uses. Naming the current one, if it is known, saves requests.
 func (p *Platform) unusedTemplates(ctx context.Context, pool workload.Pool, current string) (api kube.API[*template], unused []*template, err error) {
 	api, ours, err := p.ownTemplates(ctx, pool)
-	if ours = slices.DeleteFunc(ours, func(t *template) bool { return t.Name == current }); len(ours) == 0 {
+	ours = slices.DeleteFunc(ours, func(t *template) bool { return t.Name == current })
+	if len(ours) == 0 {
 		return api, nil, err
 	}
 	used, err := p.templatesInUse(ctx, pool.Namespace)

@@ -39,7 +39,7 @@ func (p *Platform) WaitPool(ctx context.Context, pool workload.Pool, observe wor
 	}, sets)
 	// The first generation has had only one template.
 	if err != nil || pool.Status.Generation == 1 {
-		return status, kube.AsWorkloadError(err)
+		return status, err
 	}
 	return status, p.prune(ctx, pool, "")
 }

@@ -70,7 +70,8 @@ func (p *Platform) findPool(ctx context.Context, ref workload.PoolRef, uid types
 		return s, workload.ErrGone
 	}
 	s.object = nil
-	if s.Pool, err = s.parent.pool(ref); err == nil && uid != "" && !s.parent.has(ref.Name, uid) {
+	s.Pool, err = s.parent.pool(ref)
+	if err == nil && uid != "" && !s.parent.has(ref.Name, uid) {
 		err = workload.ErrReplaced
 	}
 	return s, err
@@ -156,7 +157,7 @@ func (p *Platform) enableOperator(ctx context.Context, parent groups, pool workl
 func (p *Platform) UpdatePool(ctx context.Context, before, after workload.Pool) (workload.Pool, error) {
 	stored, err := p.findPool(ctx, before.PoolRef, before.UID)
 	if err == nil && len(replacing(before, after)) > 0 {
-		err = p.noteOutgoing(ctx, before.PoolRef)
+		err = p.recordOutgoing(ctx, before.PoolRef)
 	}
 	if err != nil {
 		return workload.Pool{}, err

@@ -20,7 +20,7 @@ import (
 const (
 	// defaultGroup is the group that the chart makes unasked.
 	defaultGroup = "md0"
-	// maxRewrites bounds the struggle with a writer who keeps undoing a change.
+	// maxRewrites bounds the retries when another writer keeps undoing a change.
 	maxRewrites = 10
 )
 
@@ -61,7 +61,7 @@ func (g groups) entry(name string) (json.RawMessage, bool) {
 	}
 	group := groupSpec{shape: shape{InstanceType: defaultInstanceType}, MaxReplicas: 10, Roles: []string{"ingress-nginx"}}
 	*group.diskSize(g.oldDiskKey()) = defaultWorkerDisk
-	raw, _ := json.Marshal(&group) // Its types cannot fail to.
+	raw, _ := json.Marshal(&group) // These types always encode.
 	return raw, true
 }
 
@@ -137,7 +137,7 @@ func (g groups) remove(name string) {
 func (p *Platform) editGroups(ctx context.Context, parent groups, change func(groups) error) (groups, error) {
 	result := groups{generation: parent.generation}
 	for range maxRewrites {
-		w, err := p.takeTurn(ctx, parent, change)
+		w, err := p.patchLocked(ctx, parent, change)
 		if w.stored != nil {
 			result.cluster = w.stored
 		}
@@ -152,8 +152,10 @@ func (p *Platform) editGroups(ctx context.Context, parent groups, change func(gr
 		parent.Namespace, parent.Name)
 }
 
-// takeTurn keeps this provider's own writes to a cluster from undoing each other.
-func (p *Platform) takeTurn(ctx context.Context, parent groups, change func(groups) error) (write[clusterSpec], error) {
+// patchLocked keeps this provider's own writes to a cluster from undoing each other.
+func (p *Platform) patchLocked(
+	ctx context.Context, parent groups, change func(groups) error,
+) (write[clusterSpec], error) {
 	stored, _ := p.clusterLocks.LoadOrStore(parent.UID, new(sync.Mutex))
 	lock, _ := stored.(*sync.Mutex)
 	lock.Lock()

@@ -17,8 +17,8 @@ import (
 
 type podSet = map[types.UID]bool
 
-// noteOutgoing remembers the workers that a change is to replace. No status tells them from new ones.
-func (p *Platform) noteOutgoing(ctx context.Context, ref workload.PoolRef) error {
+// recordOutgoing remembers the workers that a change is to replace. No status tells them from new ones.
+func (p *Platform) recordOutgoing(ctx context.Context, ref workload.PoolRef) error {
 	pods, err := p.workers.Fresh(ctx, ref.Namespace, deploymentOf(ref))
 	outgoing := podSet{}
 	for _, pod := range pods {
@@ -95,8 +95,8 @@ func (p *Platform) WaitPool(ctx context.Context, pool workload.Pool, observe wor
 	if err != nil {
 		return pool.Status, err
 	}
-	noted, _ := p.outgoing.LoadAndDelete(pool.PoolRef)
-	outgoing, _ := noted.(podSet)
+	recorded, _ := p.outgoing.LoadAndDelete(pool.PoolRef)
+	outgoing, _ := recorded.(podSet)
 	least, _ := pool.Bounds()
 
 	err = kube.Until(ctx, func() (bool, error) {

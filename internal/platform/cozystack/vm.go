@@ -77,7 +77,8 @@ func (p *Platform) findVM(ctx context.Context, ref workload.Ref, uid types.UID) 
 	}
 	if uid == "" && g.virtualMachines {
 		m = p.kindOf(g, asVirtualMachine.mark(""))
-		if m.machine, err = m.api.Get(ctx, ref.Namespace, ref.Name); !kube.IsGone(err) {
+		m.machine, err = m.api.Get(ctx, ref.Namespace, ref.Name)
+		if !kube.IsGone(err) {
 			return m, err
 		}
 	}
@@ -199,7 +200,7 @@ func (p *Platform) DeleteVM(ctx context.Context, vm workload.VM, observe workloa
 	case errors.Is(err, workload.ErrReplaced):
 		return nil
 	case errors.Is(err, workload.ErrGone):
-		disks, err = p.strays(ctx, vm)
+		disks, err = p.orphans(ctx, vm)
 	case err == nil && m.isVirtualMachine() && vm.BootDisk.Keep:
 		return fmt.Errorf("its disk %s must be kept, as something else uses it or the plan did not name it, and Cozystack deletes a VirtualMachine's disk with it. "+
 			"Stop what uses the disk, or remove this resource in a plan of its own", m.release())
@@ -221,24 +222,25 @@ func (p *Platform) DeleteVM(ctx context.Context, vm workload.VM, observe workloa
 
 // Remains implements workload.Keeper. The API stores no owner references, so nothing else deletes a VM's disks.
 func (p *Platform) Remains(ctx context.Context, vm workload.VM) (names []string, err error) {
-	strays, err := p.strays(ctx, vm)
-	for _, a := range strays {
+	orphans, err := p.orphans(ctx, vm)
+	for _, a := range orphans {
 		names = append(names, vmDisks.Kind+" "+a.Disk)
 	}
 	return names, err
 }
 
-// strays are the disks that were to go with a VM that is gone, less any that someone has since given to another.
-func (p *Platform) strays(ctx context.Context, vm workload.VM) (platform.Attachments, error) {
-	strays, err := p.disks.Strays(ctx, vm)
-	if len(strays) == 0 {
+// orphans is Disks.Orphans without the disks that something else now uses.
+func (p *Platform) orphans(ctx context.Context, vm workload.VM) (platform.Attachments, error) {
+	orphans, err := p.disks.Orphans(ctx, vm)
+	if len(orphans) == 0 {
 		return nil, err
 	}
 	users, err := p.DiskUsers(ctx, vm.Ref)
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(strays, func(a platform.Attachment) bool { return len(users[releaseOf(vmDisks, a.Disk)]) > 0 }), nil
+	inUse := func(a platform.Attachment) bool { return len(users[releaseOf(vmDisks, a.Disk)]) > 0 }
+	return slices.DeleteFunc(orphans, inUse), nil
 }
 
 // uninstall deletes a VM. If someone changed it a moment before, the release

@@ -79,7 +79,7 @@ func (m stored) attachments() (list platform.Attachments) {
 	for i, disk := range m.Spec.Disks {
 		list = append(list, platform.Attachment{Disk: disk.Name, Boot: i == 0, Tied: i == 0 && m.lineage == asMigrated && disk.Name == m.Name})
 	}
-	return list.Recall(m)
+	return list.WithAnnotation(m)
 }
 
 func (m stored) attach(list platform.Attachments) {
@@ -87,7 +87,7 @@ func (m stored) attach(list platform.Attachments) {
 	for _, a := range list {
 		m.Spec.Disks = append(m.Spec.Disks, named{a.Disk})
 	}
-	list.Remember(&m.ObjectMeta)
+	list.WriteAnnotation(&m.ObjectMeta)
 }
 
 func (m stored) networkEntries() []entry {

@@ -50,7 +50,8 @@ func (p *Platform) PlanVM(ctx context.Context, before *workload.VM, after worklo
 func (pl *planner) load(ctx context.Context, before *workload.VM) (err error) {
 	if before != nil {
 		pl.before = pl.disks.Resolve(ctx, *before)
-		if pl.object, err = pl.findVM(ctx, before.Ref, before.UID); err == nil {
+		pl.object, err = pl.findVM(ctx, before.Ref, before.UID)
+		if err == nil {
 			pl.was = pl.object.attachments()
 			pl.will = pl.was.Changed(pl.before, pl.after)
 		}
@@ -63,7 +64,8 @@ func (pl *planner) load(ctx context.Context, before *workload.VM) (err error) {
 	if pl.after, err = pl.disks.NameBootDisk(ctx, vmWithDefaults(pl.after, g)); err != nil {
 		return err
 	}
-	if pl.object, pl.will = pl.draft(g, pl.after); pl.object.isVirtualMachine() {
+	pl.object, pl.will = pl.draft(g, pl.after)
+	if pl.object.isVirtualMachine() {
 		return nil
 	}
 	if pl.client.Lookup(ctx, vmInstances, pl.after.Namespace, pl.after.Name) == kube.Absent {

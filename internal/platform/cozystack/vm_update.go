@@ -9,7 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -63,7 +62,8 @@ func (p *Platform) UpdateVM(ctx context.Context, update workload.VMUpdate) (endi
 	if err != nil {
 		return "", err
 	}
-	switch m = m.at(object); {
+	m = m.at(object)
+	switch {
 	case m.Annotations[platform.ResumeAnnotation] != "":
 		ending, err = instance, p.resume(ctx, m)
 	case restarts:
@@ -117,7 +117,7 @@ func (p *Platform) awaitRelease(ctx context.Context, m stored, done func(stored,
 		return err
 	}
 	written, healthyAt := write[machineSpec]{stored: m.machine}, time.Now()
-	return kube.AsWorkloadError(m.api.Follow(ctx, m.Namespace, m.Name, m.UID, func(live *machine) (bool, error) {
+	return m.api.Follow(ctx, m.Namespace, m.Name, m.UID, func(live *machine) (bool, error) {
 		if written.compare(live) < 0 {
 			return false, nil
 		}
@@ -127,5 +127,5 @@ func (p *Platform) awaitRelease(ctx context.Context, m stored, done func(stored,
 			return false, fmt.Errorf("the VM was not restarted: %s", verdict.Message)
 		}
 		return done(m.at(live), pods.ControlledBy(m.release())), nil
-	}, pods))
+	}, pods)
 }

@@ -65,9 +65,8 @@ func (w write[S]) awaitVisible(ctx context.Context) error {
 	return err
 }
 
-// awaitFlux waits until Flux has taken the write up. Until then the verdict is
-// that of the old values, and the release lacks the finalizer without which a
-// delete would leave the machine running.
+// awaitFlux waits until Flux has seen the write. Until then the verdict is about the old values.
+// The release also lacks Flux's finalizer, so a delete would leave the machine running.
 func (w write[S]) awaitFlux(ctx context.Context) error {
 	if !w.sent {
 		return nil

@@ -84,7 +84,8 @@ func (p *Platform) writeSecret(ctx context.Context, live *machine, before, after
 	_, err := p.secrets.Edit(ctx, after.Namespace, name, fill)
 	if kube.IsGone(err) {
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: after.Namespace, Name: name}}
-		if err = fill(secret); err == nil && writes {
+		err = fill(secret)
+		if err == nil && writes {
 			_, err = p.secrets.Create(ctx, secret)
 		}
 	}

@@ -77,7 +77,7 @@ func (m *machine) attachments() (list platform.Attachments) {
 	for _, d := range m.Spec.Disks {
 		list = append(list, platform.Attachment{Disk: d.Name, Boot: d.Boot, Tied: d.AutoDelete, ReadOnly: d.ReadOnly})
 	}
-	return list.Recall(m)
+	return list.WithAnnotation(m)
 }
 
 func (m *machine) attach(list platform.Attachments) {
@@ -89,7 +89,7 @@ func (m *machine) attach(list platform.Attachments) {
 	for _, a := range list {
 		m.Spec.Disks = append(m.Spec.Disks, attachedDisk{Name: a.Disk, Boot: a.Boot, AutoDelete: a.Tied, ReadOnly: a.ReadOnly, Driver: drivers[a.Disk]})
 	}
-	list.Remember(&m.ObjectMeta)
+	list.WriteAnnotation(&m.ObjectMeta)
 }
 
 // describe reads what the VM's own object says.

@@ -28,7 +28,8 @@ func (p *Platform) PlanVM(ctx context.Context, before *workload.VM, after worklo
 		draft, plan.Notices, err = p.planUpdate(ctx, *before, after)
 	}
 	plan.Notices = append(plan.Notices, platform.IgnitionNotice(*cmp.Or(before, &workload.VM{}), after)...)
-	if err = errors.Join(err, validate(after)); draft != nil && after.Running {
+	err = errors.Join(err, validate(after))
+	if draft != nil && after.Running {
 		err = errors.Join(err, p.estimate(ctx, &plan, draft, before == nil))
 	}
 	return plan, err
@@ -36,7 +37,8 @@ func (p *Platform) PlanVM(ctx context.Context, before *workload.VM, after worklo
 
 func (p *Platform) estimate(ctx context.Context, plan *workload.VMPlan, draft *machine, isNew bool) error {
 	size, devices, unknown, err := p.sizeOf(ctx, &draft.Spec)
-	if plan.Unchecked = unknown; err != nil || unknown != "" {
+	plan.Unchecked = unknown
+	if err != nil || unknown != "" {
 		return err
 	}
 	var claims []string

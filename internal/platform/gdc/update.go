@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -111,7 +110,7 @@ func (p *Platform) stop(ctx context.Context, m *machine, toResume bool) (ended s
 	if err := p.vms.Follow(ctx, m.Namespace, m.Name, m.UID, func(live *machine) (bool, error) {
 		return live.Spec.RunningState == stopped && live.Status.State == stopped && platform.Guest(pods.ControlledBy(m.Name)).Gone(), nil
 	}, pods); err != nil {
-		return "", fmt.Errorf("stopping the VM in order to change it; the next apply goes on from here: %w", kube.AsWorkloadError(err))
+		return "", fmt.Errorf("stopping the VM in order to change it; the next apply goes on from here: %w", err)
 	}
 	return ended, nil
 }
@@ -120,7 +119,8 @@ func (p *Platform) stop(ctx context.Context, m *machine, toResume bool) (ended s
 func (p *Platform) resume(ctx context.Context, m *machine) error {
 	var state string
 	if err := p.edit(ctx, m, func(live *machine) {
-		if state = live.Annotations[platform.ResumeAnnotation]; state != "" {
+		state = live.Annotations[platform.ResumeAnnotation]
+		if state != "" {
 			live.Spec.RunningState = running
 			platform.Annotate(&live.ObjectMeta, platform.PowerAnnotation, "")
 			platform.Annotate(&live.ObjectMeta, platform.ResumeAnnotation, "")
@@ -133,7 +133,7 @@ func (p *Platform) resume(ctx context.Context, m *machine) error {
 		reached = live.Status.State
 		return live.Spec.RunningState == running && reached != stopped, nil
 	}); err != nil {
-		return fmt.Errorf("starting the VM: %w", kube.AsWorkloadError(err))
+		return fmt.Errorf("starting the VM: %w", err)
 	}
 	if reached == errorConfiguration {
 		return nil // The start has yet to reach the guest, and would be lost.

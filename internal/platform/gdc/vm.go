@@ -71,7 +71,7 @@ func (p *Platform) CreateVM(ctx context.Context, vm workload.VM, placement workl
 // DeleteVM relies on the platform's finalizer, which holds the VM until its guest has stopped.
 func (p *Platform) DeleteVM(ctx context.Context, vm workload.VM, observe workload.Observer) error {
 	m, err := p.vms.GetByUID(kube.WithoutCache(ctx), vm.Namespace, vm.Name, vm.UID)
-	disks, hasSecret := p.disks.Leftovers(vm), vm.CloudInit != workload.CloudInit{}
+	disks, hasSecret := p.disks.ExpectedAttachments(vm), vm.CloudInit != workload.CloudInit{}
 	switch {
 	case errors.Is(err, workload.ErrReplaced):
 		return nil
@@ -101,7 +101,8 @@ func (p *Platform) DeleteVM(ctx context.Context, vm workload.VM, observe workloa
 
 func (p *Platform) remove(ctx context.Context, m *machine, observe workload.Observer) error {
 	err := p.vms.DeleteAndWait(ctx, m.Namespace, m.Name, m.UID, func(live *machine) error {
-		_, err := observe(workload.Progress{Detail: fmt.Sprintf("%s, held by finalizers %v", live.Status.State, live.Finalizers)})
+		detail := fmt.Sprintf("%s, held by finalizers %v", live.Status.State, live.Finalizers)
+		_, err := observe(workload.Progress{Detail: detail})
 		return err
 	})
 	if err != nil {

@@ -39,7 +39,7 @@ func (p *Platform) WaitVM(ctx context.Context, vm workload.VM, ending string, ob
 		}
 		return observe(m.progress(disks))
 	}, pods, disks)
-	return vm.Status, kube.AsWorkloadError(err)
+	return vm.Status, err
 }
 
 // progress grades a VM whose pod, if it has one, has nothing to say.

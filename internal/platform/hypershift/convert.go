@@ -89,7 +89,7 @@ func (o *nodePool) set(pool workload.Pool, changes workload.Changes) {
 			set()
 		}
 	}
-	platform.NoteGPUs(&o.ObjectMeta, pool.GPUs)
+	platform.RecordGPUs(&o.ObjectMeta, pool.GPUs)
 }
 
 // setSize writes both fields at once: with both the API refuses, and with neither every node is deleted.

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
@@ -36,7 +35,7 @@ func (p *Platform) WaitPool(ctx context.Context, pool workload.Pool, observe wor
 		status.ReadyNodes = object.Status.Replicas
 		return observe(object.progress())
 	})
-	return status, kube.AsWorkloadError(err)
+	return status, err
 }
 
 // condition returns nil for one that speaks of an earlier spec.

@@ -16,8 +16,8 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
-// Whether a disk goes with its VM. KubeVirt ties to the VM each disk that has a template, for as long as it
-// has one, and the garbage collector deletes whatever is tied. So a template goes before its disk is untied.
+// A disk is tied to its VM by an owner reference, and the garbage collector then deletes it with the VM.
+// KubeVirt keeps tying each disk that has a template. So to untie a disk, remove its template first.
 
 // markKeptBootDisk labels a boot disk before it loses its template, so that it is read as the VM's own throughout.
 func (p *Platform) markKeptBootDisk(ctx context.Context, object *kubevirtv1.VirtualMachine, vm workload.VM) error {
@@ -115,16 +115,16 @@ func (p *Platform) spareDisks(ctx context.Context, vm workload.VM) error {
 
 // tiedDisks names the disks that would go with the object, although vm does not say so.
 func (p *Platform) tiedDisks(ctx context.Context, object *kubevirtv1.VirtualMachine, vm workload.VM) (names []string, err error) {
-	var doomed []string
+	var toDelete []string
 	for key, claim := range volumesOf(object) {
 		if vm.DeletesWithVM(key) {
-			doomed = append(doomed, claim)
+			toDelete = append(toDelete, claim)
 		}
 	}
 	for _, volume := range specOf(object).Volumes {
 		// A volume may refer to a template's disk by its PVC too.
 		claim, hasTemplate := launcher.ClaimOf(volume), templateOf(object, volume) != nil
-		if (volume.DataVolume == nil && !hasTemplate) || slices.Contains(doomed, claim) {
+		if (volume.DataVolume == nil && !hasTemplate) || slices.Contains(toDelete, claim) {
 			continue
 		}
 		dv, found, err := p.dataVolumes.Find(ctx, vm.Namespace, claim)

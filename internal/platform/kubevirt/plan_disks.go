@@ -39,7 +39,8 @@ func (pl *planner) checkDisks(ctx context.Context) error {
 func (pl *planner) checkBootDisk(ctx context.Context) error {
 	old, boot := pl.before.BootDisk, pl.after.BootDisk
 	if pl.before.UID == "" {
-		if old = pl.keptBoot; old.Name == "" {
+		old = pl.keptBoot
+		if old.Name == "" {
 			return checkBootSource(boot)
 		}
 		pl.comesBack(old.Name, old.Size, "its boot disk")
@@ -89,7 +90,7 @@ func (pl *planner) checkDataDisk(ctx context.Context, name string) error {
 		claim := dependentName(pl.after.Name, name)
 		users, err := pl.DiskUsers(ctx, pl.after.Ref)
 		if len(users[claim]) > 0 {
-			return platform.Shared(attribute, claim, users[claim])
+			return platform.DiskInUse(attribute, claim, users[claim])
 		}
 		if err := cmp.Or(err, workload.CheckDataDiskChange(name, kept, disk)); err != nil {
 			return err

@@ -71,7 +71,7 @@ func describe(object *kubevirtv1.VirtualMachine) workload.VM {
 
 func gpusOf(object *kubevirtv1.VirtualMachine) capacity.Resources {
 	// Version 0.1.0 counted every host device, so the configuration of a VM that it imported names them all.
-	if isImported(object) && object.Labels[workload.OwnerLabel] != "" && !launcher.HasGPUNote(&object.ObjectMeta) {
+	if isImported(object) && object.Labels[workload.OwnerLabel] != "" && !launcher.HasGPURecord(&object.ObjectMeta) {
 		return launcher.Devices(specOf(object))
 	}
 	return launcher.GPUs(&object.ObjectMeta, specOf(object))

@@ -60,7 +60,7 @@ func (p *Platform) render(ctx context.Context, object *kubevirtv1.VirtualMachine
 	changes, spec := workload.VMChanges(before, after), specOf(object)
 	renderMetadata(object, before, after)
 	if isImported(object) {
-		launcher.NoteGPUs(&object.ObjectMeta, spec, before.GPUs)
+		launcher.RecordGPUs(&object.ObjectMeta, spec, before.GPUs)
 	}
 	if inlined := before.InstanceType != "" && object.Spec.Instancetype == nil; inlined && changes.Has("instance_type") {
 		p.clearInlined(ctx, spec, before)

@@ -144,7 +144,7 @@ func secretNames(vm string) []string {
 }
 
 // restart prefers to delete the instance by uid: unlike the restart call, that can be sent twice.
-// Only the call clears the count of failed starts, though, to which an instance that never ran adds.
+// It uses the call after a failed start, because only the call resets the count of failed starts.
 func (p *Platform) restart(ctx context.Context, object *kubevirtv1.VirtualMachine, instance *kubevirtv1.VirtualMachineInstance) error {
 	if strategy, _ := object.RunStrategy(); strategy != kubevirtv1.RunStrategyAlways || object.Status.StartFailure != nil {
 		return p.launchers.Restart(ctx, workload.Ref{Namespace: object.Namespace, Name: object.Name})
@@ -162,7 +162,8 @@ func (p *Platform) DeleteVM(ctx context.Context, vm workload.VM, observe workloa
 		return err
 	}
 	err := p.vms.DeleteAndWait(ctx, vm.Namespace, vm.Name, vm.UID, func(object *kubevirtv1.VirtualMachine) error {
-		_, err := observe(workload.Progress{Detail: fmt.Sprintf("%s, held by finalizers %v", object.Status.PrintableStatus, object.Finalizers)})
+		detail := fmt.Sprintf("%s, held by finalizers %v", object.Status.PrintableStatus, object.Finalizers)
+		_, err := observe(workload.Progress{Detail: detail})
 		return err
 	})
 	if err != nil {
