@@ -52,21 +52,12 @@ type Memos[K comparable, V any] struct {
 	// MaxAge, if set, is how long each result is kept.
 	MaxAge time.Duration
 
-	mu    sync.Mutex
-	memos map[K]*Memo[V]
+	memos sync.Map // K → *Memo[V]
 }
 
 // Get is Memo.Get for one key.
 func (m *Memos[K, V]) Get(ctx context.Context, key K, read func(context.Context) (V, error)) (V, error) {
-	m.mu.Lock()
-	memo := m.memos[key]
-	if memo == nil {
-		if m.memos == nil {
-			m.memos = map[K]*Memo[V]{}
-		}
-		memo = &Memo[V]{MaxAge: m.MaxAge}
-		m.memos[key] = memo
-	}
-	m.mu.Unlock()
+	stored, _ := m.memos.LoadOrStore(key, &Memo[V]{MaxAge: m.MaxAge})
+	memo, _ := stored.(*Memo[V])
 	return memo.Get(ctx, read)
 }
