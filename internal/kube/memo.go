@@ -32,6 +32,14 @@ func (m *Memo[V]) Get(ctx context.Context, read func(context.Context) (V, error)
 	return value, err
 }
 
+// GetUnlessApplying is Get in a plan. In an apply, which may change what was read, it always calls read.
+func (m *Memo[V]) GetUnlessApplying(ctx context.Context, c *Client, read func(context.Context) (V, error)) (V, error) {
+	if c.Applying() {
+		return read(ctx)
+	}
+	return m.Get(ctx, read)
+}
+
 // Forget makes the next Get read again.
 func (m *Memo[V]) Forget() {
 	m.mu.Lock()
@@ -44,21 +52,12 @@ type Memos[K comparable, V any] struct {
 	// MaxAge, if set, is how long each result is kept.
 	MaxAge time.Duration
 
-	mu    sync.Mutex
-	memos map[K]*Memo[V]
+	memos sync.Map // K → *Memo[V]
 }
 
 // Get is Memo.Get for one key.
 func (m *Memos[K, V]) Get(ctx context.Context, key K, read func(context.Context) (V, error)) (V, error) {
-	m.mu.Lock()
-	memo := m.memos[key]
-	if memo == nil {
-		if m.memos == nil {
-			m.memos = map[K]*Memo[V]{}
-		}
-		memo = &Memo[V]{MaxAge: m.MaxAge}
-		m.memos[key] = memo
-	}
-	m.mu.Unlock()
+	stored, _ := m.memos.LoadOrStore(key, &Memo[V]{MaxAge: m.MaxAge})
+	memo, _ := stored.(*Memo[V])
 	return memo.Get(ctx, read)
 }

@@ -26,8 +26,8 @@ var (
 type Cluster struct {
 	client         *kube.Client
 	config, recent kube.Memo[Config]
-	instanceTypes  *shelf[instancetypev1beta1.VirtualMachineInstancetypeSpec]
-	preferences    *shelf[instancetypev1beta1.VirtualMachinePreferenceSpec]
+	instanceTypes  *resolver[instancetypev1beta1.VirtualMachineInstancetypeSpec]
+	preferences    *resolver[instancetypev1beta1.VirtualMachinePreferenceSpec]
 }
 
 // New returns a Cluster. It makes no request yet.
@@ -35,8 +35,8 @@ func New(client *kube.Client) *Cluster {
 	return &Cluster{
 		client:        client,
 		recent:        kube.Memo[Config]{MaxAge: missMaxAge},
-		instanceTypes: newShelf[instancetypev1beta1.VirtualMachineInstancetypeSpec](client, "instance type", "Instancetype"),
-		preferences:   newShelf[instancetypev1beta1.VirtualMachinePreferenceSpec](client, "preference", "Preference"),
+		instanceTypes: newResolver[instancetypev1beta1.VirtualMachineInstancetypeSpec](client, "instance type", "Instancetype"),
+		preferences:   newResolver[instancetypev1beta1.VirtualMachinePreferenceSpec](client, "preference", "Preference"),
 	}
 }
 
@@ -48,10 +48,7 @@ func (c *Cluster) Config(ctx context.Context) (Config, error) {
 // ReadConfig reads the KubeVirt object afresh, unless a plan has just done so.
 // It gives the defaults where there is none, or no right to read it.
 func (c *Cluster) ReadConfig(ctx context.Context) (Config, error) {
-	if c.client.HasWritten() {
-		return c.listConfig(ctx)
-	}
-	return c.recent.Get(ctx, c.listConfig)
+	return c.recent.GetUnlessApplying(ctx, c.client, c.listConfig)
 }
 
 func (c *Cluster) listConfig(ctx context.Context) (Config, error) {

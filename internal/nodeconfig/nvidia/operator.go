@@ -84,8 +84,8 @@ type Operator struct {
 	policies   kube.API[*clusterPolicy]
 	configMaps kube.API[*corev1.ConfigMap]
 
-	active  nodeconfig.Shared[*clusterPolicy]
-	configs nodeconfig.Shared[*settings]
+	active  kube.Memo[*clusterPolicy]
+	configs kube.Memo[*settings]
 	// editing keeps one partition from withdrawing a ConfigMap while another adds to it.
 	editing sync.Mutex
 	// returning holds the nodes that this plan gives back to pods.
@@ -98,12 +98,14 @@ func New(cluster *nodeconfig.Cluster) *Operator {
 		cluster:    cluster,
 		policies:   kube.For[*clusterPolicy](cluster.Client, clusterPolicies),
 		configMaps: kube.For[*corev1.ConfigMap](cluster.Client, kube.ConfigMaps),
+		active:     kube.Memo[*clusterPolicy]{MaxAge: nodeconfig.MaxAge},
+		configs:    kube.Memo[*settings]{MaxAge: nodeconfig.MaxAge},
 	}
 }
 
 // policy returns the ClusterPolicy that the operator heeds, or nil.
 func (o *Operator) policy(ctx context.Context) (*clusterPolicy, error) {
-	return o.active.Get(ctx, o.cluster, func(ctx context.Context) (*clusterPolicy, error) {
+	return o.active.GetUnlessApplying(ctx, o.cluster.Client, func(ctx context.Context) (*clusterPolicy, error) {
 		if served, err := o.cluster.Client.ServesVersion(ctx, clusterPolicies); !served {
 			return nil, err
 		}
@@ -195,20 +197,21 @@ func (h *host) checkOperands() error {
 	return nil
 }
 
-// relabel sets labels, or removes those with an empty value, and notes in found what each was before its first change.
+// relabel sets labels, or removes those with an empty value. It records the original values in found.
 func relabel(node *corev1.Node, labels, found map[string]string) {
 	for key, value := range labels {
 		if node.Labels[key] == value {
 			continue
 		}
-		if _, noted := found[key]; !noted && found != nil {
+		if _, recorded := found[key]; !recorded && found != nil {
 			found[key] = node.Labels[key]
 		}
 		// A state does not say which value it is about, so the old one must go. A manager in mid-change needs its own.
 		if state := node.Labels[key+stateSuffix]; state == stateSuccess || state == stateFailed {
 			delete(node.Labels, key+stateSuffix)
 		}
-		if metav1.SetMetaDataLabel(&node.ObjectMeta, key, value); value == "" {
+		metav1.SetMetaDataLabel(&node.ObjectMeta, key, value)
+		if value == "" {
 			delete(node.Labels, key)
 		}
 	}

@@ -24,7 +24,7 @@ func (p *Platform) ServesPools(ctx context.Context) (bool, error) {
 
 // HasCluster implements workload.PoolPlatform.
 func (p *Platform) HasCluster(ctx context.Context, cluster workload.Ref) (bool, error) {
-	_, found, err := p.parents.Find(ctx, p.clusters, cluster.Namespace, cluster.Name)
+	_, found, err := p.clusters.FindShared(ctx, cluster.Namespace, cluster.Name)
 	return found, err
 }
 
@@ -33,10 +33,10 @@ func (p *Platform) parent(ctx context.Context, ref workload.PoolRef) (parent gro
 	if parent.generation, err = p.generation(ctx); err != nil {
 		return parent, err
 	}
-	if p.client.HasWritten() {
+	if p.client.Applying() {
 		parent.cluster, _, err = p.clusters.Find(kube.WithoutCache(ctx), ref.Namespace, ref.Cluster)
 	} else {
-		parent.cluster, _, err = p.parents.Find(ctx, p.clusters, ref.Namespace, ref.Cluster)
+		parent.cluster, _, err = p.clusters.FindShared(ctx, ref.Namespace, ref.Cluster)
 	}
 	return parent, err
 }
@@ -70,7 +70,8 @@ func (p *Platform) findPool(ctx context.Context, ref workload.PoolRef, uid types
 		return s, workload.ErrGone
 	}
 	s.object = nil
-	if s.Pool, err = s.parent.pool(ref); err == nil && uid != "" && !s.parent.has(ref.Name, uid) {
+	s.Pool, err = s.parent.pool(ref)
+	if err == nil && uid != "" && !s.parent.has(ref.Name, uid) {
 		err = workload.ErrReplaced
 	}
 	return s, err
@@ -156,7 +157,7 @@ func (p *Platform) enableOperator(ctx context.Context, parent groups, pool workl
 func (p *Platform) UpdatePool(ctx context.Context, before, after workload.Pool) (workload.Pool, error) {
 	stored, err := p.findPool(ctx, before.PoolRef, before.UID)
 	if err == nil && len(replacing(before, after)) > 0 {
-		err = p.noteOutgoing(ctx, before.PoolRef)
+		err = p.recordOutgoing(ctx, before.PoolRef)
 	}
 	if err != nil {
 		return workload.Pool{}, err

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -30,7 +29,7 @@ func (m *machine) needStop(before, after workload.VM) workload.Changes {
 // UpdateVM stops the VM around an edit, as the platform refuses one while it runs.
 func (p *Platform) UpdateVM(ctx context.Context, update workload.VMUpdate) (ending string, err error) {
 	before, after := update.Before, update.After
-	m, err := p.get(ctx, before.Ref, before.UID)
+	m, err := p.vms.GetByUID(ctx, before.Namespace, before.Name, before.UID)
 	if err != nil {
 		return "", err
 	}
@@ -86,14 +85,11 @@ func (m *machine) markToResume() {
 }
 
 func (p *Platform) edit(ctx context.Context, m *machine, change func(*machine)) error {
-	_, err := p.vms.Edit(ctx, m.Namespace, m.Name, func(live *machine) error {
-		if live.UID != m.UID {
-			return workload.ErrReplaced
-		}
+	_, err := p.vms.EditByUID(ctx, m.Namespace, m.Name, m.UID, func(live *machine) error {
 		change(live)
 		return nil
 	})
-	return kube.AsWorkloadError(err)
+	return err
 }
 
 // stop returns once the VM can be edited, with the instance that it ended.
@@ -114,7 +110,7 @@ func (p *Platform) stop(ctx context.Context, m *machine, toResume bool) (ended s
 	if err := p.vms.Follow(ctx, m.Namespace, m.Name, m.UID, func(live *machine) (bool, error) {
 		return live.Spec.RunningState == stopped && live.Status.State == stopped && platform.Guest(pods.ControlledBy(m.Name)).Gone(), nil
 	}, pods); err != nil {
-		return "", fmt.Errorf("stopping the VM in order to change it; the next apply goes on from here: %w", kube.AsWorkloadError(err))
+		return "", fmt.Errorf("stopping the VM in order to change it; the next apply goes on from here: %w", err)
 	}
 	return ended, nil
 }
@@ -123,7 +119,8 @@ func (p *Platform) stop(ctx context.Context, m *machine, toResume bool) (ended s
 func (p *Platform) resume(ctx context.Context, m *machine) error {
 	var state string
 	if err := p.edit(ctx, m, func(live *machine) {
-		if state = live.Annotations[platform.ResumeAnnotation]; state != "" {
+		state = live.Annotations[platform.ResumeAnnotation]
+		if state != "" {
 			live.Spec.RunningState = running
 			platform.Annotate(&live.ObjectMeta, platform.PowerAnnotation, "")
 			platform.Annotate(&live.ObjectMeta, platform.ResumeAnnotation, "")
@@ -136,7 +133,7 @@ func (p *Platform) resume(ctx context.Context, m *machine) error {
 		reached = live.Status.State
 		return live.Spec.RunningState == running && reached != stopped, nil
 	}); err != nil {
-		return fmt.Errorf("starting the VM: %w", kube.AsWorkloadError(err))
+		return fmt.Errorf("starting the VM: %w", err)
 	}
 	if reached == errorConfiguration {
 		return nil // The start has yet to reach the guest, and would be lost.
