@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -35,8 +36,8 @@ type Room struct {
 
 // FindRoom is the live check that comes before any object is made or restarted.
 // Unless it fails, call Placer.Release if the work is then not started.
-func (c *Checker) FindRoom(ctx context.Context, asked Policy, id capacity.ID, claim capacity.Claim) (Room, error) {
-	if asked.Mode == capacity.ModeOff && !claim.Hinted {
+func (c *Checker) FindRoom(ctx context.Context, asked Policy, id model.ID, claim model.Claim) (Room, error) {
+	if asked.Mode == model.ModeOff && !claim.Hinted {
 		return Room{}, nil
 	}
 	c.FollowPlan(id)
@@ -59,21 +60,21 @@ func (c *Checker) FindRoom(ctx context.Context, asked Policy, id capacity.ID, cl
 // which loses nothing. Other work may be the successor of an object that has just been destroyed.
 func (p Policy) checkExcluded(found Room) error {
 	switch mode := p.Mode; {
-	case found.unknownNodes == "", mode == capacity.ModeOff:
+	case found.unknownNodes == "", mode == model.ModeOff:
 	case found.Restart && mode.Enforced():
-		return workload.Refuse(capacity.SummaryUnknownNode, found.unknownNodes)
+		return workload.Refuse(model.SummaryUnknownNode, found.unknownNodes)
 	default:
-		p.Warn(capacity.SummaryUnknownNode, found.unknownNodes)
+		p.Warn(model.SummaryUnknownNode, found.unknownNodes)
 	}
 	return nil
 }
 
 // acceptRoom decides whether the work goes ahead with what was found.
-func (p Policy) acceptRoom(owner string, id capacity.ID, found capacity.Placement) (deferred bool, err error) {
+func (p Policy) acceptRoom(owner string, id model.ID, found capacity.Placement) (deferred bool, err error) {
 	switch mode := p.Mode; {
-	case found.Outcome == capacity.NotChecked && mode == capacity.ModeRequire:
-		return false, workload.Refuse(capacity.SummaryNotChecked, found.Detail)
-	case found.Outcome != capacity.DoesNotFit, mode == capacity.ModeOff:
+	case found.Outcome == model.NotChecked && mode == model.ModeRequire:
+		return false, workload.Refuse(model.SummaryNotChecked, found.Detail)
+	case found.Outcome != model.DoesNotFit, mode == model.ModeOff:
 		return false, nil
 	case found.OwnHold:
 		p.Warn(SummaryStillPending, fmt.Sprintf(
@@ -81,16 +82,16 @@ func (p Policy) acceptRoom(owner string, id capacity.ID, found capacity.Placemen
 				"It starts once they are released, which the rest of this apply should do.\n\n%s",
 			id, owner, found.Detail))
 		return true, nil
-	case mode == capacity.ModeWarn:
-		p.Warn(capacity.SummaryDoesNotFit, found.Detail)
+	case mode == model.ModeWarn:
+		p.Warn(model.SummaryDoesNotFit, found.Detail)
 		return false, nil
 	default:
-		return false, workload.Refuse(capacity.SummaryDoesNotFit, found.Detail)
+		return false, workload.Refuse(model.SummaryDoesNotFit, found.Detail)
 	}
 }
 
 // awaitRoom places a claim. It believes "no room" only of a fresh look, with nothing on its way out.
-func (c *Checker) awaitRoom(ctx context.Context, id capacity.ID, claim capacity.Claim) (Room, error) {
+func (c *Checker) awaitRoom(ctx context.Context, id model.ID, claim model.Claim) (Room, error) {
 	var since time.Time
 	for pause := roomRecheck; ; pause = min(2*pause, longestRoomPause) {
 		before := c.Releases.state()
@@ -112,7 +113,7 @@ func (c *Checker) awaitRoom(ctx context.Context, id capacity.ID, claim capacity.
 // endsWait reports whether a placement is final. busy is whether a release was under way when the look began.
 func (c *Checker) endsWait(found capacity.Placement, busy, fresh bool) bool {
 	switch {
-	case found.Outcome != capacity.DoesNotFit:
+	case found.Outcome != model.DoesNotFit:
 		return !found.OwnHold || !busy
 	case !fresh, busy, found.Leaving:
 		return false
@@ -145,11 +146,11 @@ func (c *Checker) pauseForRoom(ctx context.Context, pause time.Duration, before 
 }
 
 // FollowPlan has the placer follow the packing of the plan that claimed room for the object.
-func (c *Checker) FollowPlan(id capacity.ID) { c.memo.load(id, c.Placer.Foresee) }
+func (c *Checker) FollowPlan(id model.ID) { c.memo.load(id, c.Placer.Foresee) }
 
 // AwaitsRelease reports whether the claim waits for GPUs that this state's own objects hold.
 // It is false where the cluster cannot be read.
-func (c *Checker) AwaitsRelease(ctx context.Context, id capacity.ID, claim capacity.Claim) bool {
+func (c *Checker) AwaitsRelease(ctx context.Context, id model.ID, claim model.Claim) bool {
 	snapshot, err := c.snapshot(ctx, time.Time{})
 	return err == nil && c.Placer.AwaitsRelease(snapshot, id, claim)
 }

@@ -9,29 +9,30 @@ import (
 	"time"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
 )
 
 // oneNode is a cluster of one node with four GPUs. It counts how often it is listed.
 type oneNode struct {
 	*Checker
-	mode capacity.Mode
+	mode model.Mode
 
 	mu       sync.Mutex
-	holder   *capacity.Holder
+	holder   *model.Holder
 	failure  error
 	lookTime time.Duration
 	looks    int
 }
 
-var wholeNode = capacity.Claim{Demand: capacity.Demand{GPUs: capacity.Resources{"nvidia.com/gpu": 4}}, Hinted: true}
+var wholeNode = model.Claim{Demand: model.Demand{GPUs: model.Resources{"nvidia.com/gpu": 4}}, Hinted: true}
 
 // newOneNode gives the GPUs to a pool of an owner, or leaves them free if the owner is empty.
 func newOneNode(holderOwner string) *oneNode {
 	n := &oneNode{}
 	n.holdFor(holderOwner)
-	n.Checker = &Checker{Placer: capacity.NewPlacer(capacity.Options{Owner: "us"}), memo: &Memo{}, read: n.list}
-	n.mode = capacity.ModeError
+	n.Checker = &Checker{Placer: capacity.NewPlacer(model.Options{Owner: "us"}), memo: &Memo{}, read: n.list}
+	n.mode = model.ModeError
 	return n
 }
 
@@ -40,8 +41,8 @@ func (n *oneNode) holdFor(owner string) {
 	defer n.mu.Unlock()
 	n.holder = nil
 	if owner != "" {
-		id := capacity.ID{Kind: capacity.KindPool, Namespace: "ml", Name: "pool"}
-		n.holder = &capacity.Holder{ID: id, Owner: owner, Node: "a", Demand: wholeNode.Demand}
+		id := model.ID{Kind: model.KindPool, Namespace: "ml", Name: "pool"}
+		n.holder = &model.Holder{ID: id, Owner: owner, Node: "a", Demand: wholeNode.Demand}
 	}
 }
 
@@ -50,22 +51,22 @@ func (n *oneNode) list(context.Context, []string) (*inventory.Inventory, error) 
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.looks++
-	all := capacity.Resources{"nvidia.com/gpu": 4, "pods": 10}
+	all := model.Resources{"nvidia.com/gpu": 4, "pods": 10}
 	seen := &inventory.Inventory{}
-	seen.Nodes = []capacity.Node{{Name: "a", Ready: true, Capacity: all, Allocatable: all}}
+	seen.Nodes = []model.Node{{Name: "a", Ready: true, Capacity: all, Allocatable: all}}
 	if n.holder != nil {
-		seen.Holders, seen.Nodes[0].Used = []capacity.Holder{*n.holder}, n.holder.Demand.GPUs
+		seen.Holders, seen.Nodes[0].Used = []model.Holder{*n.holder}, n.holder.Demand.GPUs
 	}
 	return seen, n.failure
 }
 
-func (n *oneNode) ask(ctx context.Context, name string, claim capacity.Claim) (Room, error) {
-	return n.FindRoom(ctx, Policy{Mode: n.mode, Warn: func(string, string) {}}, capacity.ID{Kind: capacity.KindVM, Namespace: "ml", Name: name}, claim)
+func (n *oneNode) ask(ctx context.Context, name string, claim model.Claim) (Room, error) {
+	return n.FindRoom(ctx, Policy{Mode: n.mode, Warn: func(string, string) {}}, model.ID{Kind: model.KindVM, Namespace: "ml", Name: name}, claim)
 }
 
-func (n *oneNode) mustFit(t *testing.T, name string, claim capacity.Claim) {
+func (n *oneNode) mustFit(t *testing.T, name string, claim model.Claim) {
 	found, err := n.ask(t.Context(), name, claim)
-	if err != nil || found.Outcome != capacity.Fits {
+	if err != nil || found.Outcome != model.Fits {
 		t.Errorf("want room for %s, got %+v and %v", name, found, err)
 	}
 }
@@ -74,7 +75,7 @@ func TestWaitingForADrainSeldomLists(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newOneNode("us")
 		drained := n.Releases.Begin()
-		quarter := capacity.Claim{Demand: capacity.Demand{GPUs: capacity.Resources{"nvidia.com/gpu": 1}}, Hinted: true}
+		quarter := model.Claim{Demand: model.Demand{GPUs: model.Resources{"nvidia.com/gpu": 1}}, Hinted: true}
 		var waiting sync.WaitGroup
 		for _, name := range []string{"a", "b", "c", "d"} {
 			waiting.Go(func() { n.mustFit(t, name, quarter) })
@@ -118,16 +119,16 @@ func TestAFailedSearchKeepsNoRoom(t *testing.T) {
 	t.Run("a check is required and cannot be made", func(t *testing.T) {
 		n := newOneNode("")
 		n.read = func(context.Context, []string) (*inventory.Inventory, error) {
-			quota := capacity.Quota{Namespace: "ml", Hard: capacity.Resources{"requests.nvidia.com/gpu": 4}}
-			return &inventory.Inventory{Snapshot: capacity.Snapshot{Blind: "hidden", Quotas: []capacity.Quota{quota}}}, nil
+			quota := model.Quota{Namespace: "ml", Hard: model.Resources{"requests.nvidia.com/gpu": 4}}
+			return &inventory.Inventory{Snapshot: model.Snapshot{Blind: "hidden", Quotas: []model.Quota{quota}}}, nil
 		}
 		wholeQuota := wholeNode
 		wholeQuota.Demand.Namespace = "ml"
-		n.mode = capacity.ModeRequire
+		n.mode = model.ModeRequire
 		if _, err := n.ask(t.Context(), "failed", wholeQuota); err == nil {
 			t.Fatal("want an error")
 		}
-		n.mode = capacity.ModeError
+		n.mode = model.ModeError
 		if found, err := n.ask(t.Context(), "next", wholeQuota); err != nil || found.Deferred {
 			t.Errorf("the quota is still taken: %+v, %v", found, err)
 		}
@@ -138,7 +139,7 @@ func TestAFitDoesNotRestOnAnOldView(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newOneNode("")
 		n.lookTime = 5 * time.Second
-		n.mustFit(t, "without GPUs", capacity.Claim{})
+		n.mustFit(t, "without GPUs", model.Claim{})
 		n.holdFor("them")
 		time.Sleep(11 * time.Second)
 		if found, err := n.ask(t.Context(), "late", wholeNode); err == nil {

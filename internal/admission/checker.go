@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 )
@@ -28,7 +29,7 @@ const (
 type Checker struct {
 	client   *kube.Client
 	reader   *inventory.Reader
-	Options  capacity.Options
+	Options  model.Options
 	ledger   *capacity.Ledger
 	Placer   *capacity.Placer
 	Releases Releases
@@ -45,10 +46,10 @@ type Checker struct {
 }
 
 // New makes no request yet.
-func New(client *kube.Client, reader *inventory.Reader, options capacity.Options, memo *Memo) *Checker {
+func New(client *kube.Client, reader *inventory.Reader, options model.Options, memo *Memo) *Checker {
 	c := &Checker{client: client, reader: reader, Options: options, Placer: capacity.NewPlacer(options), memo: memo}
 	c.read = c.readInventory
-	c.ledger = capacity.NewLedger(options, func(ctx context.Context) (*capacity.Snapshot, error) { return c.snapshot(ctx, time.Time{}) })
+	c.ledger = capacity.NewLedger(options, func(ctx context.Context) (*model.Snapshot, error) { return c.snapshot(ctx, time.Time{}) })
 	return c
 }
 
@@ -60,7 +61,7 @@ func (c *Checker) AddPeer(other *Checker) {
 
 // Policy is what one resource asks of the check.
 type Policy struct {
-	Mode capacity.Mode
+	Mode model.Mode
 	// Warn shows the user what the mode lets pass.
 	Warn func(summary, detail string)
 }
@@ -90,7 +91,7 @@ func (c *Checker) includeNamespace(namespace string) (missed bool) {
 }
 
 // snapshot returns a recent snapshot that was begun no earlier than since.
-func (c *Checker) snapshot(ctx context.Context, since time.Time) (*capacity.Snapshot, error) {
+func (c *Checker) snapshot(ctx context.Context, since time.Time) (*model.Snapshot, error) {
 	c.viewMu.Lock()
 	defer c.viewMu.Unlock()
 	if now := time.Now(); now.After(c.view.expiresAt) || c.view.startedAt.Before(since) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-log/tflog"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 // memosKept allows for a few saved plans that wait to be applied.
@@ -31,7 +31,7 @@ type Memo struct {
 
 	mu sync.Mutex
 	// Nothing is written until a change claims room, so most plans leave no file.
-	held []capacity.Change
+	held []model.Change
 	file *os.File
 	// others holds the files of earlier processes that have not been ruled out, newest first.
 	others  []memoFile
@@ -40,7 +40,7 @@ type Memo struct {
 
 type memoFile struct {
 	path    string
-	changes []capacity.Change
+	changes []model.Change
 }
 
 // NewMemo keeps its files in dir, or with "" keeps none.
@@ -49,10 +49,10 @@ func NewMemo(dir, host, owner string) *Memo {
 }
 
 // add adds a planned change. A directory that cannot be written costs only the memo.
-func (m *Memo) add(ctx context.Context, change capacity.Change) {
+func (m *Memo) add(ctx context.Context, change model.Change) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.dir == "" || m.applied || change.Action == capacity.Keep {
+	if m.dir == "" || m.applied || change.Action == model.Keep {
 		return
 	}
 	m.held = append(m.held, change)
@@ -65,8 +65,8 @@ func (m *Memo) add(ctx context.Context, change capacity.Change) {
 	}
 }
 
-func claimsRoom(c capacity.Change) bool {
-	return c.Action == capacity.Start || c.Action == capacity.Unknown
+func claimsRoom(c model.Change) bool {
+	return c.Action == model.Start || c.Action == model.Unknown
 }
 
 func (m *Memo) write() (err error) {
@@ -108,7 +108,7 @@ func (m *Memo) paths() []string {
 // load hands use the plans that claim room for an object, newest first. It does so
 // once, and holds back other callers meanwhile. It deletes them all, as this apply makes the
 // other saved plans stale. Being asked shows that this process is an apply, whose own notes are of no use.
-func (m *Memo) load(id capacity.ID, use func(...[]capacity.Change)) {
+func (m *Memo) load(id model.ID, use func(...[]model.Change)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !m.applied && m.dir != "" {
@@ -121,9 +121,9 @@ func (m *Memo) load(id capacity.ID, use func(...[]capacity.Change)) {
 		}
 	}
 	m.applied = true
-	var plans [][]capacity.Change
+	var plans [][]model.Change
 	for _, other := range m.others {
-		if slices.ContainsFunc(other.changes, func(c capacity.Change) bool { return c.ID == id && claimsRoom(c) }) {
+		if slices.ContainsFunc(other.changes, func(c model.Change) bool { return c.ID == id && claimsRoom(c) }) {
 			plans = append(plans, other.changes)
 			os.Remove(other.path)
 		}
@@ -135,11 +135,11 @@ func (m *Memo) load(id capacity.ID, use func(...[]capacity.Change)) {
 }
 
 // readMemo returns nothing of a damaged file, as part of a plan would hide its other releases.
-func readMemo(path string) []capacity.Change {
+func readMemo(path string) []model.Change {
 	content, err := os.ReadFile(path)
-	var changes []capacity.Change
+	var changes []model.Change
 	for decoder := json.NewDecoder(bytes.NewReader(content)); err == nil && decoder.More(); {
-		changes = append(changes, capacity.Change{})
+		changes = append(changes, model.Change{})
 		err = decoder.Decode(&changes[len(changes)-1])
 	}
 	if err != nil {

@@ -7,11 +7,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
-func memoChange(name string, action capacity.Action) capacity.Change {
-	return capacity.Change{ID: capacity.ID{Kind: capacity.KindVM, Namespace: "ml", Name: name}, Action: action}
+func memoChange(name string, action model.Action) model.Change {
+	return model.Change{ID: model.ID{Kind: model.KindVM, Namespace: "ml", Name: name}, Action: action}
 }
 
 // plannedIn stands for one provider process that plans these changes.
@@ -23,23 +23,23 @@ func plannedIn(t *testing.T, dataDir, owner string, changes ...capacity.Change) 
 	return m
 }
 
-func recalled(m *Memo, claim capacity.Change) (plans [][]capacity.Change) {
-	m.load(claim.ID, func(found ...[]capacity.Change) { plans = found })
+func recalled(m *Memo, claim model.Change) (plans [][]model.Change) {
+	m.load(claim.ID, func(found ...[]model.Change) { plans = found })
 	return plans
 }
 
 func TestMemoReachesItsApplyAlone(t *testing.T) {
-	dir, release, claim := t.TempDir(), memoChange("old", capacity.Destroy), memoChange("new", capacity.Start)
-	plannedIn(t, dir, "prod", memoChange("kept", capacity.Keep), release)
+	dir, release, claim := t.TempDir(), memoChange("old", model.Destroy), memoChange("new", model.Start)
+	plannedIn(t, dir, "prod", memoChange("kept", model.Keep), release)
 	if entries, _ := os.ReadDir(dir); len(entries) > 0 {
 		t.Fatalf("a plan that starts nothing left %v", entries)
 	}
 
-	plannedIn(t, dir, "prod", release, memoChange("kept", capacity.Keep), claim)
-	plannedIn(t, dir, "prod", memoChange("another plan's", capacity.Start))
+	plannedIn(t, dir, "prod", release, memoChange("kept", model.Keep), claim)
+	plannedIn(t, dir, "prod", memoChange("another plan's", model.Start))
 	plannedIn(t, dir, "staging", claim)
 	plannedIn(t, dir, "prod", claim)
-	want := [][]capacity.Change{{claim}, {release, claim}}
+	want := [][]model.Change{{claim}, {release, claim}}
 	if diff := cmp.Diff(want, recalled(plannedIn(t, dir, "prod", claim), claim)); diff != "" {
 		t.Error(diff)
 	}
@@ -49,7 +49,7 @@ func TestMemoReachesItsApplyAlone(t *testing.T) {
 }
 
 func TestMemosArePrunedAndMayBeLost(t *testing.T) {
-	dir, claim := t.TempDir(), memoChange("new", capacity.Start)
+	dir, claim := t.TempDir(), memoChange("new", model.Start)
 	var last *Memo
 	for range 2 * memosKept {
 		last = plannedIn(t, dir, "prod", claim)

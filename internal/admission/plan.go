@@ -4,19 +4,19 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 // Record adds a planned change to the ledger, and returns its verdict. During apply, whose
 // changes have outdated the ledger's snapshot, it gives an empty one.
-func (c *Checker) Record(ctx context.Context, asked Policy, change capacity.Change) (capacity.Verdict, error) {
+func (c *Checker) Record(ctx context.Context, asked Policy, change model.Change) (model.Verdict, error) {
 	change.Mode = asked.Mode
 	c.CoverNamespace(change.Claim.Demand.Namespace)
-	if change.Action == capacity.Start {
+	if change.Action == model.Start {
 		c.Placer.Expect(change.ID, change.Claim)
 	}
 	if c.client.Applying() {
-		return capacity.Verdict{}, c.checkDuringApply(ctx, asked, change)
+		return model.Verdict{}, c.checkDuringApply(ctx, asked, change)
 	}
 	noted := change
 	noted.Token = ""
@@ -33,8 +33,8 @@ func (c *Checker) CoverNamespace(namespace string) {
 
 // checkDuringApply is for jobs, as VMs and pools make their own live check just after this call.
 // A job may queue for GPUs that this apply has supplied and that have yet to show.
-func (c *Checker) checkDuringApply(ctx context.Context, asked Policy, change capacity.Change) error {
-	if change.Action != capacity.Start || change.ID.Kind != capacity.KindJob || asked.Mode == capacity.ModeOff || c.supplied.Load() {
+func (c *Checker) checkDuringApply(ctx context.Context, asked Policy, change model.Change) error {
+	if change.Action != model.Start || change.ID.Kind != model.KindJob || asked.Mode == model.ModeOff || c.supplied.Load() {
 		return nil
 	}
 	_, err := c.FindRoom(ctx, asked, change.ID, change.Claim)
@@ -42,16 +42,16 @@ func (c *Checker) checkDuringApply(ctx context.Context, asked Policy, change cap
 }
 
 // RecordSupply is record for a change to what the nodes offer.
-func (c *Checker) RecordSupply(ctx context.Context, asked Policy, supply capacity.Supply) (capacity.Verdict, error) {
+func (c *Checker) RecordSupply(ctx context.Context, asked Policy, supply model.Supply) (model.Verdict, error) {
 	c.supplied.Store(true)
 	if c.client.Applying() {
-		return capacity.Verdict{}, nil // The change itself is about to wait for the GPUs to be idle.
+		return model.Verdict{}, nil // The change itself is about to wait for the GPUs to be idle.
 	}
 	supply.Mode = asked.Mode
 	return described(c.ledger.RecordSupply(ctx, supply))
 }
 
-func described(verdict capacity.Verdict, err error) (capacity.Verdict, error) {
+func described(verdict model.Verdict, err error) (model.Verdict, error) {
 	if err != nil {
 		return verdict, fmt.Errorf("reading the cluster for the capacity check: %w", err)
 	}

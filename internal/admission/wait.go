@@ -28,7 +28,7 @@ func (c *Checker) Await(ctx context.Context, goal string, wait func(workload.Obs
 
 	err := wait(func(now workload.Progress) (bool, error) {
 		if now != last && now.Detail != "" {
-			tflog.Info(ctx, "Waiting for "+goal, map[string]any{"progress": now.Detail})
+			tflog.Info(ctx, "Waiting for "+goal+": "+now.Detail)
 		}
 		last = now
 		if now.Phase == workload.Working || (now.Phase == workload.Unschedulable && c.Releases.Busy()) {

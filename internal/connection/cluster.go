@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/admission"
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
 	"github.com/gpuplan/terraform-provider-gpu/internal/job"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
@@ -29,7 +29,7 @@ type Cluster struct {
 }
 
 // New makes no request yet. managers are the platforms of another cluster whose pools have their VMs in this one.
-func New(settings kube.Settings, userAgent, dataDirectory string, options capacity.Options, managers ...workload.Platform) (*Cluster, error) {
+func New(settings kube.Settings, userAgent, dataDirectory string, options model.Options, managers ...workload.Platform) (*Cluster, error) {
 	config, err := settings.RESTConfig()
 	if err != nil {
 		return nil, err

@@ -93,7 +93,7 @@ type dynamicGPUs map[string][]Device
 // WithDevices returns inv.GPUNodes with the GPUs that DRA drivers offer, and the nodes that have only those.
 // Without the right to see those, seen is false.
 func (r *Reader) WithDevices(ctx context.Context, inv *Inventory) (nodes []Node, seen bool, err error) {
-	if r.client.HasWritten() {
+	if r.client.Applying() {
 		r.devices.Forget()
 	}
 	devices, err := r.devices.Get(ctx, r.readDevices)

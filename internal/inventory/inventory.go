@@ -64,18 +64,24 @@ func (inv *Inventory) NodeNames() []string {
 
 // Reader reads one cluster. It is safe for concurrent use.
 type Reader struct {
-	client    *kube.Client
-	launchers *launcher.Cluster
-	platforms []workload.Platform
+	client       *kube.Client
+	launchers    *launcher.Cluster
+	platforms    []workload.Platform
+	deviceLister workload.DeviceLister
 
 	shared  kube.Memos[string, *Inventory]
 	devices kube.Memo[dynamicGPUs]
 	supply  kube.Memo[*Inventory]
 }
 
-// New returns a Reader, which asks the platforms whose work each VM is.
+// New returns a Reader, which asks the platforms whose work each VM is. The cluster's own platforms come last.
 func New(client *kube.Client, launchers *launcher.Cluster, platforms ...workload.Platform) *Reader {
 	r := &Reader{client: client, launchers: launchers, platforms: platforms}
+	for _, platform := range platforms {
+		if lister, ok := platform.(workload.DeviceLister); ok {
+			r.deviceLister = lister
+		}
+	}
 	r.shared.MaxAge, r.devices.MaxAge, r.supply.MaxAge = shareFor, shareFor, shareFor
 	return r
 }
@@ -121,7 +127,7 @@ func (r *Reader) Read(ctx context.Context, namespaces ...string) (*Inventory, er
 // Shared is Read for the many callers of one plan, who get one result between
 // them. Once this provider has changed anything, each caller gets its own.
 func (r *Reader) Shared(ctx context.Context, namespaces ...string) (*Inventory, error) {
-	if r.client.HasWritten() {
+	if r.client.Applying() {
 		return r.Read(ctx, namespaces...)
 	}
 	inv, err := r.shared.Get(ctx, "", func(ctx context.Context) (*Inventory, error) { return r.Read(ctx, namespaces...) })

@@ -123,13 +123,28 @@ func (r *Reader) listNamespace(parent context.Context, s *listing, namespace str
 			})
 		}
 	}
-	group.Go(func() error { return r.askCozystack(ctx, &s.config, namespace) })
+	group.Go(func() error { return r.askPermitted(ctx, &s.config, namespace) })
 	err := group.Wait()
 	if ownPodsHidden {
 		s.hiddenNamespaces = append(s.hiddenNamespaces, namespace)
 	}
 	for i, quota := range s.quotas {
 		s.quotas[i].Opaque = slices.Contains(s.hiddenNamespaces, quota.Namespace)
+	}
+	return err
+}
+
+// askPermitted fills in the permitted devices where the KubeVirt object could not be read.
+func (r *Reader) askPermitted(ctx context.Context, cfg *launcher.Config, namespace string) error {
+	if cfg.Permitted != nil || cfg.Version != nil || r.deviceLister == nil {
+		return nil
+	}
+	names, err := r.deviceLister.PermittedDevices(ctx, namespace)
+	if len(names) > 0 {
+		cfg.Permitted, cfg.HostDevices = map[string]bool{}, map[string]launcher.HostDevice{}
+	}
+	for _, name := range names {
+		cfg.Permitted[name], cfg.HostDevices[name] = true, launcher.HostDevice{}
 	}
 	return err
 }

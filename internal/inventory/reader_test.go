@@ -19,6 +19,7 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
+	"github.com/gpuplan/terraform-provider-gpu/internal/platform/cozystack"
 	"github.com/gpuplan/terraform-provider-gpu/internal/sandbox"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -32,7 +33,7 @@ func (k kinds) CRDs() []sandbox.CRD                         { return k }
 func (kinds) Start(context.Context, *sandbox.Cluster) error { return nil }
 
 // pools claims the VMs that carry a label.
-type pools struct{}
+type pools struct{ workload.DeviceLister }
 
 func (pools) Name() string { return "pools" }
 
@@ -76,7 +77,8 @@ func readerFor(t testing.TB, config *rest.Config) (*Reader, *atomic.Int64) {
 	})
 	client, err := kube.New(config, "")
 	must(t, err)
-	return New(client, launcher.New(client), pools{}), requests
+	launchers := launcher.New(client)
+	return New(client, launchers, pools{cozystack.New(client, launchers)}), requests
 }
 
 func vmYAML(name, labels, strategy, status string) string {

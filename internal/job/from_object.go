@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
@@ -19,7 +19,7 @@ func fromObject(object *batchv1.Job) Job {
 	j := Job{
 		Ref: workload.Ref{Namespace: object.Namespace, Name: object.Name}, UID: object.UID, Owner: object.Labels[workload.OwnerLabel],
 		Image: container.Image, Command: container.Command, Args: container.Args, WorkingDir: container.WorkingDir,
-		Env: map[string]string{}, GPUs: capacity.Resources{}, Volumes: map[string]Volume{},
+		Env: map[string]string{}, GPUs: model.Resources{}, Volumes: map[string]Volume{},
 		Parallelism: ptr.Deref(object.Spec.Parallelism, 1), Retries: ptr.Deref(object.Spec.BackoffLimit, 0), TTLSeconds: object.Spec.TTLSecondsAfterFinished,
 		ServiceAccount: pod.ServiceAccountName, RuntimeClass: ptr.Deref(pod.RuntimeClassName, ""), NodeSelector: pod.NodeSelector,
 		Labels: object.Labels, State: stateOf(object),

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -62,7 +62,7 @@ type Job struct {
 	EnvSecrets []string
 
 	// GPUs, CPU and Memory are those of each pod, as both request and limit.
-	GPUs                 capacity.Resources
+	GPUs                 model.Resources
 	CPU, Memory, ShmSize resource.Quantity
 	Volumes              map[string]Volume
 
@@ -91,8 +91,8 @@ type Volume struct {
 }
 
 // ID names the job in the capacity check.
-func (j Job) ID() capacity.ID {
-	return capacity.ID{Kind: capacity.KindJob, Namespace: j.Namespace, Name: j.Name}
+func (j Job) ID() model.ID {
+	return model.ID{Kind: model.KindJob, Namespace: j.Namespace, Name: j.Name}
 }
 
 func (j Job) object() *batchv1.Job {

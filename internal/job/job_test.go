@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"pgregory.net/rapid"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
@@ -16,7 +16,7 @@ func training() Job {
 	return Job{
 		Ref: workload.Ref{Namespace: "ml", Name: "train"}, Owner: "us", Image: "registry.example/work",
 		Command: []string{"torchrun"}, Args: []string{"train.py"}, WorkingDir: "/code", Env: map[string]string{"A": "1"}, EnvSecrets: []string{"keys"},
-		GPUs: capacity.Resources{"nvidia.com/mig-1g.10gb": 2}, CPU: resource.MustParse("1500m"), Memory: resource.MustParse("1Gi"), ShmSize: resource.MustParse("2Gi"),
+		GPUs: model.Resources{"nvidia.com/mig-1g.10gb": 2}, CPU: resource.MustParse("1500m"), Memory: resource.MustParse("1Gi"), ShmSize: resource.MustParse("2Gi"),
 		Volumes: map[string]Volume{
 			"data": {MountPath: "/data", PVC: "data", SubPath: "v1", ReadOnly: true}, "code": {MountPath: "/code", ConfigMap: "code"},
 			"keys": {MountPath: "/keys", Secret: "keys"}, "scratch": {MountPath: "/scratch"},

@@ -15,7 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 	"github.com/gpuplan/terraform-provider-gpu/internal/podstatus"
@@ -45,10 +45,10 @@ func SameRun(a, b Job) bool {
 }
 
 // Claim is the room that a job needs.
-func (r *Runner) Claim(ctx context.Context, j Job) (capacity.Claim, error) {
-	size := capacity.Resources{string(corev1.ResourceCPU): j.CPU.MilliValue(), string(corev1.ResourceMemory): j.Memory.Value()}
+func (r *Runner) Claim(ctx context.Context, j Job) (model.Claim, error) {
+	size := model.Resources{string(corev1.ResourceCPU): j.CPU.MilliValue(), string(corev1.ResourceMemory): j.Memory.Value()}
 	maps.DeleteFunc(size, func(_ string, amount int64) bool { return amount == 0 })
-	claim := capacity.Claim{Replicas: int(j.Parallelism), Demand: capacity.Demand{
+	claim := model.Claim{Replicas: int(j.Parallelism), Demand: model.Demand{
 		GPUs: j.GPUs, Requests: size, Limits: size, NodeSelector: j.NodeSelector, Tolerations: j.podSpec().Tolerations, Namespace: j.Namespace,
 	}}
 	var claims []string

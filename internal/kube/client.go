@@ -93,9 +93,6 @@ func (c *Client) BeginApply() { c.applying.Store(true) }
 // Applying reports whether BeginApply has been called. From then on, what a plan reads once is read afresh.
 func (c *Client) Applying() bool { return c.applying.Load() }
 
-// HasWritten is Applying.
-func (c *Client) HasWritten() bool { return c.Applying() }
-
 type request struct {
 	method      string
 	path        string

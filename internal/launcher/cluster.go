@@ -9,7 +9,7 @@ import (
 	kubevirtv1 "kubevirt.io/api/core/v1"
 	instancetypev1beta1 "kubevirt.io/api/instancetype/v1beta1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -110,18 +110,18 @@ func templateOf(vm *kubevirtv1.VirtualMachine) *kubevirtv1.VirtualMachineInstanc
 // Demand estimates the launcher pod of a VM's next start, without this
 // provider's own placement terms and without the affinity of its volumes. It fails as Spec does,
 // and then gives the part of the demand that no instance type or preference can take away.
-func (c *Cluster) Demand(ctx context.Context, vm *kubevirtv1.VirtualMachine) (capacity.Demand, error) {
+func (c *Cluster) Demand(ctx context.Context, vm *kubevirtv1.VirtualMachine) (model.Demand, error) {
 	spec, err := c.Spec(ctx, vm)
 	if err != nil {
 		own := templateOf(vm)
-		return capacity.Demand{
+		return model.Demand{
 			GPUs: Devices(own), NodeSelector: own.NodeSelector, Tolerations: own.Tolerations,
-			Namespace: vm.Namespace, Traits: capacity.TraitsOf(podRules(own)), Passthrough: true,
+			Namespace: vm.Namespace, Traits: model.TraitsOf(podRules(own)), Passthrough: true,
 		}, err
 	}
 	cfg, err := c.Config(ctx)
 	if err != nil {
-		return capacity.Demand{}, err
+		return model.Demand{}, err
 	}
 	spec.Affinity = workload.WithoutPlacement(spec.Affinity)
 	return Estimate(vm.Namespace, spec, cfg), nil

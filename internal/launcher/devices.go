@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/catalog"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -63,8 +63,8 @@ func namedGPUs(vm *metav1.ObjectMeta) []string {
 }
 
 // GPUs is a VM's gpus attribute. Unlike Devices, it leaves out host devices such as network cards.
-func GPUs(vm *metav1.ObjectMeta, spec *kubevirtv1.VirtualMachineInstanceSpec) capacity.Resources {
-	gpus := capacity.Resources{}
+func GPUs(vm *metav1.ObjectMeta, spec *kubevirtv1.VirtualMachineInstanceSpec) model.Resources {
+	gpus := model.Resources{}
 	for _, name := range gpuEntries(&spec.Domain.Devices, namedGPUs(vm)) {
 		gpus[*name]++
 	}
@@ -73,7 +73,7 @@ func GPUs(vm *metav1.ObjectMeta, spec *kubevirtv1.VirtualMachineInstanceSpec) ca
 
 // SetGPUs makes GPUs report want. An entry that stays, or changes its type, keeps its list, name and settings.
 // Host devices that are no GPUs are left alone, unless want names them.
-func SetGPUs(vm *metav1.ObjectMeta, spec *kubevirtv1.VirtualMachineInstanceSpec, want capacity.Resources) {
+func SetGPUs(vm *metav1.ObjectMeta, spec *kubevirtv1.VirtualMachineInstanceSpec, want model.Resources) {
 	devices, wanted := &spec.Domain.Devices, EachDevice(want)
 	entries := gpuEntries(devices, append(namedGPUs(vm), wanted...))
 	// No resource can have this name.
@@ -102,12 +102,12 @@ func SetGPUs(vm *metav1.ObjectMeta, spec *kubevirtv1.VirtualMachineInstanceSpec,
 }
 
 // SetDevices is SetGPUs for a spec that is never read back, such as one that is only estimated.
-func SetDevices(spec *kubevirtv1.VirtualMachineInstanceSpec, want capacity.Resources) {
+func SetDevices(spec *kubevirtv1.VirtualMachineInstanceSpec, want model.Resources) {
 	SetGPUs(&metav1.ObjectMeta{}, spec, want)
 }
 
 // EachDevice repeats each resource name by its count, in the order of the names.
-func EachDevice(counts capacity.Resources) (names []string) {
+func EachDevice(counts model.Resources) (names []string) {
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
 		for range counts[name] {
 			names = append(names, name)
@@ -130,7 +130,7 @@ func addGPUs(devices *kubevirtv1.Devices, deviceNames []string) {
 }
 
 // RecordGPUs records that the host devices which gpus names count as GPUs, whatever their names look like.
-func RecordGPUs(vm *metav1.ObjectMeta, spec *kubevirtv1.VirtualMachineInstanceSpec, gpus capacity.Resources) {
+func RecordGPUs(vm *metav1.ObjectMeta, spec *kubevirtv1.VirtualMachineInstanceSpec, gpus model.Resources) {
 	metav1.SetMetaDataAnnotation(vm, namedGPUsAnnotation, strings.Join(unlikeGPUs(&spec.Domain.Devices, gpus), ","))
 }
 
@@ -138,7 +138,7 @@ func RecordGPUs(vm *metav1.ObjectMeta, spec *kubevirtv1.VirtualMachineInstanceSp
 func HasGPURecord(vm *metav1.ObjectMeta) bool { return metav1.HasAnnotation(*vm, namedGPUsAnnotation) }
 
 // unlikeGPUs names the host devices that are among gpus, and do not look like GPUs.
-func unlikeGPUs(devices *kubevirtv1.Devices, gpus capacity.Resources) (names []string) {
+func unlikeGPUs(devices *kubevirtv1.Devices, gpus model.Resources) (names []string) {
 	for _, device := range devices.HostDevices {
 		if name := device.DeviceName; gpus[name] > 0 && !isGPU(name) && !slices.Contains(names, name) {
 			names = append(names, name)

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 func TestOnlyEvidenceMakesAHostDeviceAGPU(t *testing.T) {
@@ -34,7 +34,7 @@ func TestASwappedGPUKeepsItsEntry(t *testing.T) {
 				{name: second, tag: compute, deviceName: `+name+`}]}}`)
 	}
 	spec := withType("nvidia.com/NVIDIA_A10-4Q")
-	SetDevices(spec, capacity.Resources{"nvidia.com/NVIDIA_A10-12Q": 2, "nvidia.com/L4": 1})
+	SetDevices(spec, model.Resources{"nvidia.com/NVIDIA_A10-12Q": 2, "nvidia.com/L4": 1})
 	if diff := cmp.Diff(withType("nvidia.com/NVIDIA_A10-12Q"), spec); diff != "" {
 		t.Error(diff)
 	}
@@ -51,7 +51,7 @@ func TestSetGPUsIsReadBackAndLeavesOtherDevices(t *testing.T) {
 			want := rapid.MapOf(rapid.SampledFrom([]string{"a/gpu", "a/card", "b"}), rapid.Int64Range(1, 3)).Draw(t, "gpus")
 			SetGPUs(&vm, spec, want)
 			cardNamed = cardNamed || want["a/card"] > 0
-			all := capacity.Resources{nic: 1}
+			all := model.Resources{nic: 1}
 			if !cardNamed {
 				all["a/card"] = 1
 			}

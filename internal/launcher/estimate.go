@@ -10,7 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 const (
@@ -27,12 +27,12 @@ const (
 
 // Estimate predicts what the launcher pod of a VM will ask of the scheduler.
 // The spec must already be expanded by its instance type and preference.
-func Estimate(namespace string, spec *kubevirtv1.VirtualMachineInstanceSpec, cfg Config) capacity.Demand {
+func Estimate(namespace string, spec *kubevirtv1.VirtualMachineInstanceSpec, cfg Config) model.Demand {
 	g := newGuest(spec, cfg)
 	low, high := cfg.releases()
 	requests, limits := g.pod(low)
 	highest, _ := g.pod(high)
-	return capacity.Demand{
+	return model.Demand{
 		GPUs:         Devices(spec),
 		Requests:     requests,
 		MemorySlack:  highest[memory] - requests[memory],
@@ -43,14 +43,14 @@ func Estimate(namespace string, spec *kubevirtv1.VirtualMachineInstanceSpec, cfg
 		Tolerations:  spec.Tolerations,
 		Namespace:    namespace,
 		Passthrough:  true,
-		Traits:       capacity.TraitsOf(podRules(spec)),
-		Unmodelled:   capacity.Unmodelled(podRules(spec)),
+		Traits:       model.TraitsOf(podRules(spec)),
+		Unmodelled:   model.Unmodelled(podRules(spec)),
 	}
 }
 
 // Devices counts the GPUs and host devices that a VM requests by resource name.
-func Devices(spec *kubevirtv1.VirtualMachineInstanceSpec) capacity.Resources {
-	devices := capacity.Resources{}
+func Devices(spec *kubevirtv1.VirtualMachineInstanceSpec) model.Resources {
+	devices := model.Resources{}
 	for _, d := range spec.Domain.Devices.GPUs {
 		devices[d.DeviceName]++
 	}
@@ -106,8 +106,8 @@ func (g guest) guaranteed() bool {
 }
 
 // pod sums the containers of the launcher pod.
-func (g guest) pod(r release) (requests, limits capacity.Resources) {
-	requests, limits = g.virtualizationDevices(), capacity.Resources{}
+func (g guest) pod(r release) (requests, limits model.Resources) {
+	requests, limits = g.virtualizationDevices(), model.Resources{}
 	for name, amount := range g.requests {
 		requests[string(name)] = amount.Value()
 	}
@@ -128,7 +128,7 @@ func (g guest) pod(r release) (requests, limits capacity.Resources) {
 	return requests, limits
 }
 
-func (g guest) addCPU(requests, limits capacity.Resources) {
+func (g guest) addCPU(requests, limits model.Resources) {
 	threads := g.vCPUs
 	if io := g.Domain.IOThreads; io != nil {
 		threads += int64(ptr.Deref(io.SupplementalPoolThreadCount, 0))
@@ -158,7 +158,7 @@ func (s size) overridden(by corev1.ResourceList) size {
 	return size{cmp.Or(by.Cpu().MilliValue(), s.cpu), cmp.Or(by.Memory().Value(), s.memory)}
 }
 
-func (g guest) addSidecar(requests, limits capacity.Resources, kind kubevirtv1.SupportContainerType, request, limit size) {
+func (g guest) addSidecar(requests, limits model.Resources, kind kubevirtv1.SupportContainerType, request, limit size) {
 	for _, configured := range g.cfg.Sidecars {
 		if configured.Type == kind {
 			request, limit = request.overridden(configured.Resources.Requests), limit.overridden(configured.Resources.Limits)
@@ -174,13 +174,13 @@ func (g guest) addSidecar(requests, limits capacity.Resources, kind kubevirtv1.S
 }
 
 // virtualizationDevices are those that virt-handler advertises on each node it serves.
-func (g guest) virtualizationDevices() capacity.Resources {
+func (g guest) virtualizationDevices() model.Resources {
 	const prefix = "devices.kubevirt.io/"
 	devices := g.Domain.Devices
 	virtio := slices.ContainsFunc(devices.Interfaces, func(i kubevirtv1.Interface) bool {
 		return i.Model == "" || i.Model == kubevirtv1.VirtIO
 	})
-	needed := capacity.Resources{}
+	needed := model.Resources{}
 	for name, wanted := range map[string]bool{
 		"kvm":         !g.cfg.Emulation,
 		"tun":         len(devices.Interfaces) > 0 || ptr.Deref(devices.AutoattachPodInterface, true),

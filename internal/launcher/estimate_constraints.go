@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 // The label of nodes that can pin CPUs was renamed in KubeVirt v1.8.
@@ -53,7 +53,7 @@ func (g guest) nodeSelector() map[string]string {
 
 // affinity lists the VM's required node affinity and those that KubeVirt adds.
 func (g guest) affinity() []*corev1.NodeSelector {
-	required := capacity.RequiredAffinity(g.Affinity)
+	required := model.RequiredAffinity(g.Affinity)
 	reject := func(label string) {
 		required = append(required, anyOf(corev1.NodeSelectorRequirement{Key: label, Operator: corev1.NodeSelectorOpDoesNotExist}))
 	}

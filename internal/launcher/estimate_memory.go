@@ -9,7 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 // maxMemory is beyond any machine. It keeps sums of absurd sizes from overflowing.
@@ -30,7 +30,7 @@ func (g guest) overcommit() float64 {
 }
 
 // addMemory sets the memory and hugepages of the compute container.
-func (g guest) addMemory(requests, limits capacity.Resources, r release) {
+func (g guest) addMemory(requests, limits model.Resources, r release) {
 	mem := cmp.Or(g.Domain.Memory, &kubevirtv1.Memory{})
 	explicit, limit := bytesOf(g.requests.Memory()), bytesOf(g.limits.Memory())
 	guestSize, request := g.guestMemory()

@@ -15,7 +15,7 @@ import (
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 type vmiSpec = kubevirtv1.VirtualMachineInstanceSpec
@@ -143,11 +143,11 @@ func TestExpand(t *testing.T) {
 	got := Estimate("ml", Expand(spec, instanceType, preference), configFor(t, "v1.9.0", "{}"))
 
 	const pageTables = 4294968000 / 512
-	want := capacity.Resources{
+	want := model.Resources{
 		cpu: 1605, memory: (4096+260+16*8+1024+53)*mi + pageTables + 35*mega, ephemeral: 50 * mega,
 		"devices.kubevirt.io/kvm": 1, "devices.kubevirt.io/tun": 1,
 	}
-	if diff := cmp.Diff(want, got.Requests) + cmp.Diff(capacity.Resources{"nvidia.com/A": 2, "example.com/nic": 1}, got.GPUs); diff != "" {
+	if diff := cmp.Diff(want, got.Requests) + cmp.Diff(model.Resources{"nvidia.com/A": 2, "example.com/nic": 1}, got.GPUs); diff != "" {
 		t.Error(diff)
 	}
 	if got.NodeSelector["pool"] != "gpu" {

@@ -14,7 +14,7 @@ import (
 	kubevirtv1 "kubevirt.io/api/core/v1"
 	instancetypev1beta1 "kubevirt.io/api/instancetype/v1beta1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 func documents(t *testing.T, path string) []string {
@@ -26,10 +26,10 @@ func documents(t *testing.T, path string) []string {
 	return strings.Split(string(content), "\n---\n")
 }
 
-func demandOf(pod *corev1.Pod) capacity.Demand {
-	want := capacity.Demand{
-		GPUs: capacity.Resources{}, Requests: capacity.Resources{},
-		NodeSelector: pod.Spec.NodeSelector, Affinity: capacity.RequiredAffinity(pod.Spec.Affinity),
+func demandOf(pod *corev1.Pod) model.Demand {
+	want := model.Demand{
+		GPUs: model.Resources{}, Requests: model.Resources{},
+		NodeSelector: pod.Spec.NodeSelector, Affinity: model.RequiredAffinity(pod.Spec.Affinity),
 		Namespace: pod.Namespace, Passthrough: true,
 	}
 	for name, amount := range podresource.PodRequests(pod, podresource.PodResourcesOptions{}) {

@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
@@ -45,7 +45,7 @@ type Allocation struct {
 type Change struct {
 	PodResource, VMResource string
 	// Supply is nil if the node already offers that.
-	Supply *capacity.NodeSupply
+	Supply *model.NodeSupply
 	// Takes says that the change takes GPUs from pods or from VMs.
 	Takes   bool
 	Notices []workload.Notice
@@ -173,11 +173,11 @@ func (m *Managed) Plan(ctx context.Context, request SplitRequest) (Split, Change
 }
 
 // AllocationSupply is a change as the capacity check takes it.
-func AllocationSupply(change Change) capacity.Supply {
+func AllocationSupply(change Change) model.Supply {
 	if change.Supply == nil {
-		return capacity.Supply{}
+		return model.Supply{}
 	}
-	return capacity.Supply{Source: "gpu_allocation of node " + change.Supply.Node, Nodes: []capacity.NodeSupply{*change.Supply}}
+	return model.Supply{Source: "gpu_allocation of node " + change.Supply.Node, Nodes: []model.NodeSupply{*change.Supply}}
 }
 
 func allocationSubject(node string) string { return "allocation/" + node }

@@ -5,7 +5,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
 )
 
@@ -31,7 +31,7 @@ func TestResolveAcceptsExactlyTheSplitsThatAddUp(t *testing.T) {
 
 func TestUnoffered(t *testing.T) {
 	const gpu, slice = "nvidia.com/gpu", "nvidia.com/mig-1g.10gb"
-	type amounts = capacity.Resources
+	type amounts = model.Resources
 	for name, c := range map[string]struct {
 		capacity, allocatable, wanted amounts
 		cause                         string
@@ -45,7 +45,7 @@ func TestUnoffered(t *testing.T) {
 		"any amount, none yet":   {amounts{}, amounts{}, amounts{gpu: AnyAmount}, "it offers no nvidia.com/gpu"},
 	} {
 		node := inventory.Node{
-			Node:   capacity.Node{Capacity: c.capacity, Allocatable: c.allocatable},
+			Node:   model.Node{Capacity: c.capacity, Allocatable: c.allocatable},
 			Offers: map[string]inventory.Offer{gpu: {Usage: inventory.UsagePod}, slice: {Usage: inventory.UsagePod}},
 		}
 		if cause := OfferMismatch(node, c.wanted, inventory.UsagePod); cause != c.cause {

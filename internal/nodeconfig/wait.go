@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
@@ -97,7 +98,7 @@ const AnyAmount = -1
 
 // OfferMismatch says how a node's GPUs differ from the wanted ones, or "" if they do not. Any other name
 // of that usage must no longer be offered. An unhealthy card among good ones is not a mismatch.
-func OfferMismatch(node inventory.Node, wanted capacity.Resources, usage inventory.Usage) string {
+func OfferMismatch(node inventory.Node, wanted model.Resources, usage inventory.Usage) string {
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		has, want := node.Allocatable[name], wanted[name]
 		switch {
@@ -127,7 +128,7 @@ func (e *InUseError) Error() string { return e.Detail }
 
 // AwaitIdle is the last look before a change takes GPUs away, whatever capacity_check says. It waits
 // for pods that are ending, and a while for this state's own work, which the same apply may be removing.
-func (c *Cluster) AwaitIdle(ctx context.Context, supply capacity.Supply) error {
+func (c *Cluster) AwaitIdle(ctx context.Context, supply model.Supply) error {
 	if len(supply.Nodes) == 0 {
 		return nil
 	}
@@ -146,9 +147,9 @@ func (c *Cluster) AwaitIdle(ctx context.Context, supply capacity.Supply) error {
 		if busy == "" {
 			return true, nil
 		}
-		mayPass := slices.ContainsFunc(inv.Holders, func(h capacity.Holder) bool {
+		mayPass := slices.ContainsFunc(inv.Holders, func(h model.Holder) bool {
 			ours := c.Owner != "" && h.Owner == c.Owner && time.Since(start) < OwnPatience
-			return (ours || h.Leaving) && slices.ContainsFunc(supply.Nodes, func(n capacity.NodeSupply) bool { return n.Node == h.Node })
+			return (ours || h.Leaving) && slices.ContainsFunc(supply.Nodes, func(n model.NodeSupply) bool { return n.Node == h.Node })
 		})
 		tflog.Info(ctx, "Waiting for GPUs to be free: "+busy)
 		return !mayPass, nil

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -17,7 +17,7 @@ import (
 const gpuNamesAnnotation = workload.Domain + "gpu-names"
 
 // RecordGPUs records which devices count as a pool's GPUs, whatever their names look like.
-func RecordGPUs(pool *metav1.ObjectMeta, gpus capacity.Resources) {
+func RecordGPUs(pool *metav1.ObjectMeta, gpus model.Resources) {
 	metav1.SetMetaDataAnnotation(pool, gpuNamesAnnotation, strings.Join(slices.Sorted(maps.Keys(gpus)), ","))
 }
 

@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 )
 
@@ -27,7 +27,7 @@ var HarmlessInVM = slices.Concat(
 )
 
 // AlignVM gives a fresh spec the live one's names and its ways of saying the same thing, so that only settings differ.
-func AlignVM(fresh, live *kubevirtv1.VirtualMachineInstanceSpec, gpus capacity.Resources) {
+func AlignVM(fresh, live *kubevirtv1.VirtualMachineInstanceSpec, gpus model.Resources) {
 	for _, device := range live.Domain.Devices.HostDevices {
 		if gpus[device.DeviceName] > 0 {
 			plain := kubevirtv1.HostDevice{Name: device.Name, DeviceName: device.DeviceName}

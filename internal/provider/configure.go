@@ -14,7 +14,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
 	"github.com/gpuplan/terraform-provider-gpu/internal/connection"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/provider/lifecycle"
@@ -29,32 +28,32 @@ const memoFolder = "gpu-plans"
 
 func newSession(ctx context.Context, config tfsdk.Config, userAgent string, diags *diag.Diagnostics) *lifecycle.Session {
 	s := &lifecycle.Session{Offline: !config.Raw.IsFullyKnown()}
-	var model providerModel
+	var block providerModel
 	config.Raw = tfvalue.KnownPart(config.Raw)
-	diags.Append(config.Get(ctx, &model)...)
+	diags.Append(config.Get(ctx, &block)...)
 
-	err := readOptions(s, model)
+	err := readOptions(s, block)
 	if s.ForcedMode != "" {
 		diags.AddWarning("Capacity check overridden",
 			fmt.Sprintf("GPU_CAPACITY_CHECK=%s replaces every capacity_check in the configuration.", s.ForcedMode))
 	}
 	if err == nil && !s.Offline {
-		err = connect(s, model, userAgent)
+		err = connect(s, block, userAgent)
 	}
 	tfdiag.Report(diags, "Invalid provider configuration", config.Raw, err)
 	return s
 }
 
-func readOptions(s *lifecycle.Session, model providerModel) error {
+func readOptions(s *lifecycle.Session, block providerModel) error {
 	var errs []error
-	s.Owner = cmp.Or(model.Owner.ValueString(), strings.TrimSpace(os.Getenv("GPU_OWNER")), os.Getenv("TFC_WORKSPACE_ID"))
+	s.Owner = cmp.Or(block.Owner.ValueString(), strings.TrimSpace(os.Getenv("GPU_OWNER")), os.Getenv("TFC_WORKSPACE_ID"))
 	if err := checkOwner(s.Owner); err != nil {
 		errs = append(errs, fmt.Errorf("owner: %w", err))
 	}
 
-	s.Mode = capacity.Mode(cmp.Or(model.CapacityCheck.ValueString(), string(capacity.ModeError)))
+	s.Mode = model.Mode(cmp.Or(block.CapacityCheck.ValueString(), string(model.ModeError)))
 	if forced := strings.ToLower(strings.TrimSpace(os.Getenv("GPU_CAPACITY_CHECK"))); slices.Contains(tfschema.CapacityModes, forced) {
-		s.ForcedMode = capacity.Mode(forced)
+		s.ForcedMode = model.Mode(forced)
 	} else if forced != "" {
 		errs = append(errs, fmt.Errorf("GPU_CAPACITY_CHECK is %q; write one of %s", forced, strings.Join(tfschema.CapacityModes, ", ")))
 	}
@@ -69,18 +68,18 @@ func readOptions(s *lifecycle.Session, model providerModel) error {
 		}
 		return compiled
 	}
-	s.IgnoredLabels = compile("ignore_labels", model.IgnoreLabels)
-	s.IgnoredAnnotations = compile("ignore_annotations", model.IgnoreAnnotations)
+	s.IgnoredLabels = compile("ignore_labels", block.IgnoreLabels)
+	s.IgnoredAnnotations = compile("ignore_annotations", block.IgnoreAnnotations)
 	return errors.Join(errs...)
 }
 
-func connect(s *lifecycle.Session, model providerModel, userAgent string) error {
-	settings, err := model.settings(model.Exec, os.Getenv)
+func connect(s *lifecycle.Session, block providerModel, userAgent string) error {
+	settings, err := block.settings(block.Exec, os.Getenv)
 	if err != nil {
 		return err
 	}
-	options := capacity.Options{Owner: s.Owner, Exclude: model.ExcludeNodes}
-	settings.Token, err = model.bearerToken(settings, os.Getenv, os.Environ())
+	options := model.Options{Owner: s.Owner, Exclude: block.ExcludeNodes}
+	settings.Token, err = block.bearerToken(settings, os.Getenv, os.Environ())
 	if err == nil {
 		s.Cluster, err = connection.New(settings, userAgent, lifecycle.DataDirectory(memoFolder), options)
 	}
@@ -92,7 +91,7 @@ func connect(s *lifecycle.Session, model providerModel, userAgent string) error 
 	case err != nil:
 		s.ConnectErr = workload.Refuse("Invalid cluster connection", tfdiag.Sentence(err.Error()))
 	default:
-		return connectInfra(s, model.InfraClusters, userAgent, options)
+		return connectInfra(s, block.InfraClusters, userAgent, options)
 	}
 	return nil
 }

@@ -4,7 +4,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/connection"
 	"github.com/gpuplan/terraform-provider-gpu/internal/provider/lifecycle"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
@@ -39,7 +39,7 @@ func infraClustersAttribute() schema.Attribute {
 }
 
 // connectInfra needs the provider's own connection, since only that cluster knows which pool a VM belongs to.
-func connectInfra(s *lifecycle.Session, models map[string]infraClusterModel, userAgent string, options capacity.Options) error {
+func connectInfra(s *lifecycle.Session, models map[string]infraClusterModel, userAgent string, options model.Options) error {
 	s.InfraClusters = map[string]*connection.Cluster{}
 	for name, model := range models {
 		var exec []execModel

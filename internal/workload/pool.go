@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 // PoolRef names a pool. The cluster is part of the name, as on some platforms
@@ -24,8 +24,8 @@ type PoolRef struct {
 func (r PoolRef) String() string { return r.ID().String() }
 
 // ID names the pool in the capacity check.
-func (r PoolRef) ID() capacity.ID {
-	return capacity.ID{Kind: capacity.KindPool, Namespace: r.Namespace, Name: r.Cluster + "/" + r.Name}
+func (r PoolRef) ID() model.ID {
+	return model.ID{Kind: model.KindPool, Namespace: r.Namespace, Name: r.Cluster + "/" + r.Name}
 }
 
 // Pool is a set of like worker nodes of a guest cluster, on any platform. At
@@ -42,7 +42,7 @@ type Pool struct {
 	Autoscaling Autoscaling
 
 	// GPUs is for each node. It has no zero counts, and leaves out those that the instance type brings.
-	GPUs         capacity.Resources
+	GPUs         model.Resources
 	InstanceType string
 	// CPU and Memory are zero beside an instance type.
 	CPU    int64
@@ -98,19 +98,19 @@ type Rollout struct{ MaxSurge, MaxUnavailable intstr.IntOrString }
 var RolloutWithoutSurge = Rollout{MaxUnavailable: intstr.FromInt32(1)}
 
 // Resolve turns percentages into counts for a pool of that size, as Cluster API does.
-func (r Rollout) Resolve(replicas int) (capacity.Rollout, error) {
+func (r Rollout) Resolve(replicas int) (model.Rollout, error) {
 	surge, err := intstr.GetScaledValueFromIntOrPercent(&r.MaxSurge, replicas, true)
 	if err != nil {
-		return capacity.Rollout{}, Invalid("rollout.max_surge", "%v", err)
+		return model.Rollout{}, Invalid("rollout.max_surge", "%v", err)
 	}
 	unavailable, err := intstr.GetScaledValueFromIntOrPercent(&r.MaxUnavailable, replicas, false)
 	if err != nil {
-		return capacity.Rollout{}, Invalid("rollout.max_unavailable", "%v", err)
+		return model.Rollout{}, Invalid("rollout.max_unavailable", "%v", err)
 	}
 	if surge == 0 && unavailable == 0 {
 		unavailable = 1
 	}
-	return capacity.Rollout{Surge: surge, Unavailable: unavailable}, nil
+	return model.Rollout{Surge: surge, Unavailable: unavailable}, nil
 }
 
 // The values of HyperShiftPool.UpgradeType.
@@ -204,7 +204,7 @@ type PoolPlan struct {
 	// The provider lets them through only as update_policy allows.
 	Replacing Changes
 	// Rollout is how they are replaced. It is nil if they only restart where they stand.
-	Rollout *capacity.Rollout
+	Rollout *model.Rollout
 	// GuestSelector is what PoolStatus.GuestSelector will be.
 	GuestSelector map[string]string
 	Notices       []Notice

@@ -36,16 +36,6 @@ func (p *PoolPlan) Roll(before, pool Pool, outdated bool) error {
 	return err
 }
 
-// CheckPoolIdentity fails unless the live pool is the one that was asked for. On import there is no uid.
-func CheckPoolIdentity(want PoolRef, uid types.UID, live PoolRef, liveUID types.UID) error {
-	switch {
-	case uid != "" && uid != liveUID:
-		return ErrReplaced
-	case want != live:
-		return fmt.Errorf("the pool belongs to cluster %s, so its import ID is %s", live.Cluster, live)
-	}
-	return nil
-}
 
 // ClusterToCome is the PoolPlan.Unchecked of a pool whose cluster, of that kind, is not there at plan.
 func ClusterToCome(kind string, pool PoolRef) string {

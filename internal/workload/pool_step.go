@@ -1,7 +1,7 @@
 package workload
 
 import (
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 // PoolStep is a create or an update, with the platform's view of it. before is nil for a create.
@@ -12,7 +12,7 @@ type PoolStep struct {
 }
 
 // Rollout is nil unless the step replaces nodes.
-func (s PoolStep) Rollout() *capacity.Rollout {
+func (s PoolStep) Rollout() *model.Rollout {
 	if len(s.Plan.Replacing) == 0 {
 		return nil
 	}

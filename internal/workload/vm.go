@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 // The values of VM.Firmware.
@@ -33,7 +33,7 @@ type VM struct {
 	Owner string
 
 	// GPUs has no zero counts, and leaves out those that the instance type brings.
-	GPUs            capacity.Resources
+	GPUs            model.Resources
 	InstanceType    string
 	InstanceProfile string
 	// CPU and Memory are zero beside an instance type.
@@ -70,8 +70,8 @@ type VM struct {
 }
 
 // ID names the VM in the capacity check.
-func (vm VM) ID() capacity.ID {
-	return capacity.ID{Kind: capacity.KindVM, Namespace: vm.Namespace, Name: vm.Name}
+func (vm VM) ID() model.ID {
+	return model.ID{Kind: model.KindVM, Namespace: vm.Namespace, Name: vm.Name}
 }
 
 // BootSource says where a boot disk comes from. At most one field is set; none is
@@ -155,7 +155,7 @@ type VMStatus struct {
 // VMPlan is a platform's view of a create or an update.
 type VMPlan struct {
 	// Demand is that of the VM once changed. It is set if the VM is to run.
-	Demand capacity.Demand
+	Demand model.Demand
 	// Unchecked says why Demand cannot be known, if it cannot. Demand then holds what is sure, if anything.
 	Unchecked string
 	Notices   []Notice

@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 // Labels that this provider puts on objects. They are a stored format: later
@@ -85,9 +85,9 @@ type Launcher struct {
 type Census struct {
 	// HolderOf names the VM or pool that a launcher belongs to. It may be nil. A
 	// launcher that no platform claims is a plain KubeVirt VM.
-	HolderOf func(Launcher) (capacity.ID, bool)
+	HolderOf func(Launcher) (model.ID, bool)
 	// Owners gives the owner of each of the platform's objects that has one.
-	Owners map[capacity.ID]string
+	Owners map[model.ID]string
 }
 
 // Qualify puts the namespace before a reference that has none.
@@ -104,8 +104,14 @@ func Resolve(reference, namespace string) Ref {
 	return Ref{Namespace: namespace, Name: name}
 }
 
-// Keeper is a platform on which parts of a VM or Pool outlast its object, unless its delete runs to the end.
-type Keeper[W any] interface {
-	// Remains names, as "Kind name", the parts that a delete would remove now that the object is gone.
-	Remains(ctx context.Context, last W) ([]string, error)
+// LeftoverFinder is a platform on which parts of a VM or Pool outlast its object, unless its delete runs to the end.
+type LeftoverFinder[W any] interface {
+	// Leftovers names, as "Kind name", the parts that a delete would remove now that the object is gone.
+	Leftovers(ctx context.Context, last W) ([]string, error)
+}
+
+// DeviceLister is a platform that shows its tenants which devices KubeVirt permits.
+type DeviceLister interface {
+	// PermittedDevices is empty where the platform is not installed, or does not say.
+	PermittedDevices(ctx context.Context, namespace string) ([]string, error)
 }

@@ -14,7 +14,7 @@ import (
 	cdiv1 "kubevirt.io/containerized-data-importer-api/pkg/apis/core/v1beta1"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/acctest"
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/sandbox"
 )
 
@@ -49,7 +49,7 @@ func TestAccepted(t *testing.T) {
 		r.patchNode(0, `{"spec": {"unschedulable": true}}`)
 		r.AddNodes(r.node(1, 4))
 		r.config(vm("a", 4), vm("ours", 16, stuck...), vm("b", 4))
-		r.applied(2).MustWarn(capacity.SummaryStuck, "/ours")
+		r.applied(2).MustWarn(model.SummaryStuck, "/ours")
 	})
 
 	each(t, "growing into its own GPUs, then shrinking as another grows", func(r *run) {
@@ -149,7 +149,7 @@ func TestDependsOnOrder(t *testing.T) {
 	each(t, "a fit that first-fit-decreasing misses", func(r *run) {
 		r.nodes(7, 7)
 		r.config(fleet("vm", []int{3, 3, 2, 2, 2, 2}))
-		r.w.MustApply().MustWarn(capacity.SummaryOrder)
+		r.w.MustApply().MustWarn(model.SummaryOrder)
 		r.awaitRunning(6)
 	})
 
@@ -173,7 +173,7 @@ func TestDependsOnOrder(t *testing.T) {
 	each(t, "a stranded VM is named, with a packing that works", func(r *run) {
 		r.nodes(4, 3)
 		r.config(vm("first", 2), vm("second", 2, "depends_on = [gpu_virtual_machine.first]"), vm("last", 3, "depends_on = [gpu_virtual_machine.second]"))
-		r.w.MustPlan().MustWarn(capacity.SummaryOrder)
+		r.w.MustPlan().MustWarn(model.SummaryOrder)
 		r.oneRefusal(r.applySavedElsewhere(), "/last needs 3", "This packing works", "/last on "+r.nodeName(1), "/first on "+r.nodeName(0))
 		r.mustHaveNoObjects("last")
 	})
@@ -183,9 +183,9 @@ func TestDependsOnOrder(t *testing.T) {
 		r.config(fleet("old", []int{4, 2}))
 		r.applied(2)
 		r.config(fleet("new", []int{4, 2}))
-		r.w.MustPlan().MustWarn(capacity.SummaryOrder, "moved")
+		r.w.MustPlan().MustWarn(model.SummaryOrder, "moved")
 		r.config(block("elsewhere", "count = 2", `name = "old-${count.index}"`, gpus("[4, 2][count.index]")))
-		r.w.MustPlan().MustWarn(capacity.SummaryMoved, "moved block")
+		r.w.MustPlan().MustWarn(model.SummaryMoved, "moved block")
 	})
 }
 
@@ -196,11 +196,11 @@ func TestNotChecked(t *testing.T) {
 		r.config(vm("a", 2))
 		tenant := sandbox.Grant{Namespace: r.Namespace, ClusterRole: "edit"}
 		nodes := sandbox.Grant{Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"nodes"}, Verbs: []string{"list"}}}}
-		r.w.As(r.User("no-pods", tenant, nodes)).MustPlan().MustWarn(capacity.SummaryNotChecked, "may not list the pods")
-		r.w.As(r.User("no-nodes", tenant)).MustApply().MustWarn(capacity.SummaryNotChecked, "may not list nodes")
+		r.w.As(r.User("no-pods", tenant, nodes)).MustPlan().MustWarn(model.SummaryNotChecked, "may not list the pods")
+		r.w.As(r.User("no-nodes", tenant)).MustApply().MustWarn(model.SummaryNotChecked, "may not list nodes")
 		r.awaitRunning(1)
 		r.config(vm("a", 2), vm("b", 2, `capacity_check = "require"`))
-		r.w.MustRefuse(capacity.SummaryNotChecked, `"require"`)
+		r.w.MustRefuse(model.SummaryNotChecked, `"require"`)
 	})
 
 	each(t, "unknown values are checked at apply", func(r *run) {
@@ -209,7 +209,7 @@ func TestNotChecked(t *testing.T) {
 			return "resource \"terraform_data\" \"" + name + "\" {\ninput = " + count + "\n}\n" + block(name, gpus("terraform_data."+name+".output"))
 		}
 		r.config(unknown("small", "2"), unknown("large", "8"))
-		r.w.MustPlan().MustWarn(capacity.SummaryNotChecked, "gpus is not known until apply")
+		r.w.MustPlan().MustWarn(model.SummaryNotChecked, "gpus is not known until apply")
 		r.oneRefusal(r.w.Apply(acctest.PlanFile), "/large needs 8")
 		r.mustHaveNoObjects("large")
 		r.awaitRunning(1)
@@ -235,7 +235,7 @@ func TestNotChecked(t *testing.T) {
 		r.refused("/a needs 8")
 		config(2)
 		plan := r.w.MustPlan()
-		plan.MustWarn(capacity.SummaryNotChecked, `no instance type "ours"`)
+		plan.MustWarn(model.SummaryNotChecked, `no instance type "ours"`)
 		plan.MustWarn("No such instance_profile", `no preference "ours"`)
 		plan.MustWarn("No such instance_type", "/typo", "the nearest names are u1.large")
 		r.w.Apply(acctest.PlanFile).MustFail("Invalid value for instance_type", "u1.large", "depends_on")

@@ -8,7 +8,7 @@ import (
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/acctest"
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/sandbox"
 )
 
@@ -27,12 +27,12 @@ func TestExcludedNames(t *testing.T) {
 
 		typo, restarted := r.nodeName(0)+"x", vm("a", 4, `restart_trigger = "leave"`)
 		r.config(excluding(typo), restarted)
-		r.w.MustRefuse(capacity.SummaryUnknownNode, fmt.Sprintf("%q", typo), fmt.Sprintf("Did you mean %q?", r.nodeName(0)))
+		r.w.MustRefuse(model.SummaryUnknownNode, fmt.Sprintf("%q", typo), fmt.Sprintf("Did you mean %q?", r.nodeName(0)))
 
 		unknown := fmt.Sprintf("resource \"terraform_data\" \"node\" {\ninput = %q\n}", typo)
 		r.config(unknown, excluding("${terraform_data.node.output}"), restarted)
 		r.w.MustPlan()
-		r.w.Apply(acctest.PlanFile).MustFail(capacity.SummaryUnknownNode, typo)
+		r.w.Apply(acctest.PlanFile).MustFail(model.SummaryUnknownNode, typo)
 		r.Get("a", &after)
 		if after.UID != before.UID || after.DeletionTimestamp != nil {
 			r.Error("the VM was restarted")
@@ -46,14 +46,14 @@ func TestExcludedNames(t *testing.T) {
 		r.applied(1)
 		r.w.MustPlan("-replace=gpu_virtual_machine.a")
 		r.Delete(r.nodeName(1), &corev1.Node{})
-		r.w.MustApply(acctest.PlanFile).MustWarn(capacity.SummaryUnknownNode)
+		r.w.MustApply(acctest.PlanFile).MustWarn(model.SummaryUnknownNode)
 		r.w.MustPlanEmpty().MustNotWarn()
 		r.w.MustPlan("-destroy")
 
 		r.config(vm("a", 2), vm("b", 2))
 		r.w.MustPlan()
 		r.config(retired, vm("a", 2), vm("b", 2))
-		r.w.MustRefuse(capacity.SummaryUnknownNode, "take its name out of exclude_nodes", "GPU_CAPACITY_CHECK=warn")
+		r.w.MustRefuse(model.SummaryUnknownNode, "take its name out of exclude_nodes", "GPU_CAPACITY_CHECK=warn")
 		r.w.Env["GPU_CAPACITY_CHECK"] = "warn"
 		r.w.MustDestroy()
 		r.awaitRunning(0)

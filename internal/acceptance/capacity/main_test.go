@@ -13,7 +13,7 @@ import (
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/acctest"
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/sandbox"
 	"github.com/gpuplan/terraform-provider-gpu/internal/sandbox/kubevirtsim"
 )
@@ -128,7 +128,7 @@ func (r *run) refused(texts ...string) acctest.Diagnostic {
 func (r *run) oneRefusal(result *acctest.Result, texts ...string) acctest.Diagnostic {
 	r.Helper()
 	found := result.MustFail(texts...)
-	if len(result.Errors) != 1 || found.Summary != capacity.SummaryDoesNotFit {
+	if len(result.Errors) != 1 || found.Summary != model.SummaryDoesNotFit {
 		r.Fatalf("want one refusal from %s", result)
 	}
 	return found
@@ -139,7 +139,7 @@ func (r *run) applied(running int, args ...string) *acctest.Result {
 	r.Helper()
 	result := r.w.MustApply(args...)
 	for _, warning := range result.Warnings {
-		if warning.Summary == capacity.SummaryOrder || warning.Summary == capacity.SummaryNotChecked {
+		if warning.Summary == model.SummaryOrder || warning.Summary == model.SummaryNotChecked {
 			r.Fatalf("want no doubt from %s", result)
 		}
 	}

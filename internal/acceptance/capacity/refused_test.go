@@ -10,7 +10,7 @@ import (
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/acctest"
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/sandbox"
 	"github.com/gpuplan/terraform-provider-gpu/internal/sandbox/kubevirtsim"
 )
@@ -178,7 +178,7 @@ func TestRefused(t *testing.T) {
 	each(t, "warn lets it through", func(r *run) {
 		r.nodes(4)
 		r.config(vm("a", 8, `capacity_check = "warn"`, "wait = false"), vm("b", 4))
-		r.w.MustApply().MustWarn(capacity.SummaryDoesNotFit)
+		r.w.MustApply().MustWarn(model.SummaryDoesNotFit)
 		r.Get("a", &kubevirtv1.VirtualMachine{})
 	})
 }

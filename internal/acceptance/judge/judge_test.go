@@ -22,6 +22,7 @@ import (
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/acctest"
 	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
@@ -99,24 +100,24 @@ func gather[T any](trials []*trial, each func(*trial) []T) (all []T) {
 	return all
 }
 
-func (c *court) look() capacity.Snapshot {
+func (c *court) look() model.Snapshot {
 	seen, err := c.inventory.Read(c.Context())
 	acctest.Must(c, err)
 	return seen.Snapshot
 }
 
-func (c *court) record(t *trial, snapshot *capacity.Snapshot, changes ...capacity.Change) (outcome capacity.Outcome, warned bool) {
-	ledger := capacity.NewLedger(capacity.Options{Owner: t.owner()}, func(context.Context) (*capacity.Snapshot, error) { return snapshot, nil })
+func (c *court) record(t *trial, snapshot *model.Snapshot, changes ...capacity.Change) (outcome model.Outcome, warned bool) {
+	ledger := capacity.NewLedger(model.Options{Owner: t.owner()}, func(context.Context) (*model.Snapshot, error) { return snapshot, nil })
 	for _, change := range changes {
 		verdict, err := ledger.Record(c.Context(), change)
 		acctest.Must(c, err)
 		outcome = verdict.Outcome
-		warned = warned || slices.ContainsFunc(verdict.Findings, func(f capacity.Finding) bool { return f.Summary == capacity.SummaryOrder })
+		warned = warned || slices.ContainsFunc(verdict.Findings, func(f model.Finding) bool { return f.Summary == model.SummaryOrder })
 	}
 	return outcome, warned
 }
 
-func (c *court) compareFilters(snapshot capacity.Snapshot) {
+func (c *court) compareFilters(snapshot model.Snapshot) {
 	bound := c.schedule("probe", gather(c.trials, (*trial).probes))
 	for _, t := range c.trials {
 		own := t.own(snapshot)
@@ -127,10 +128,10 @@ func (c *court) compareFilters(snapshot capacity.Snapshot) {
 		for _, pod := range t.probes() {
 			outcome, _ := c.record(t, own, t.start("probe", t.probe, pod))
 			s := c.results[t.family]
-			if s.probes++; outcome == capacity.Fits {
+			if s.probes++; outcome == model.Fits {
 				s.probesThatFit++
 			}
-			if (outcome == capacity.Fits) != (bound[pod.Name] != "") {
+			if (outcome == model.Fits) != (bound[pod.Name] != "") {
 				s.disagreements++
 				c.Errorf("%s: we say %q, and the scheduler chose %q", pod.Name, outcome, bound[pod.Name])
 			}
@@ -138,33 +139,33 @@ func (c *court) compareFilters(snapshot capacity.Snapshot) {
 	}
 }
 
-func (c *court) judgePlan(t *trial, snapshot *capacity.Snapshot) (accepted bool) {
+func (c *court) judgePlan(t *trial, snapshot *model.Snapshot) (accepted bool) {
 	s, exists := c.results[t.family], t.packingExists()
 	outcome, warned := c.record(t, snapshot, t.plan()...)
 	s.cases++
 	switch {
-	case outcome == capacity.NotChecked:
+	case outcome == model.NotChecked:
 		s.notChecked++
 		c.Errorf("case %d was not checked", t.id)
-	case outcome == capacity.Fits && !exists:
+	case outcome == model.Fits && !exists:
 		s.falseAcceptances++
 		c.Errorf("case %d was accepted, but no packing exists", t.id)
-	case outcome == capacity.DoesNotFit && exists:
+	case outcome == model.DoesNotFit && exists:
 		s.falseRefusals++
 		c.Errorf("case %d was refused, but a packing exists", t.id)
 	}
-	if outcome == capacity.Fits {
+	if outcome == model.Fits {
 		s.accepted++
 		s.warned += count(warned)
 		t.warned = warned
 	}
-	return outcome == capacity.Fits
+	return outcome == model.Fits
 }
 
 // place does what apply does at a parallelism: it starts so many VMs together, and
 // then one as each ends. Zero gives it the plan's memo. It stops at a VM that finds no room.
-func (t *trial) place(snapshot *capacity.Snapshot, parallelism int) (pods []*corev1.Pod) {
-	placer, starts := capacity.NewPlacer(capacity.Options{Owner: t.owner()}), t.starts()
+func (t *trial) place(snapshot *model.Snapshot, parallelism int) (pods []*corev1.Pod) {
+	placer, starts := capacity.NewPlacer(model.Options{Owner: t.owner()}), t.starts()
 	if parallelism == 0 {
 		placer.Foresee(t.plan())
 	}
@@ -173,7 +174,7 @@ func (t *trial) place(snapshot *capacity.Snapshot, parallelism int) (pods []*cor
 	}
 	for i, change := range starts {
 		found := placer.Place(snapshot, change.ID, change.Claim)
-		if found.Outcome != capacity.Fits {
+		if found.Outcome != model.Fits {
 			break
 		}
 		pod := t.pod(t.fleet[i], "pack")
@@ -183,7 +184,7 @@ func (t *trial) place(snapshot *capacity.Snapshot, parallelism int) (pods []*cor
 	return pods
 }
 
-func (c *court) applyPacked(trials []*trial, snapshot capacity.Snapshot) {
+func (c *court) applyPacked(trials []*trial, snapshot model.Snapshot) {
 	placed := map[*trial][]*corev1.Pod{}
 	for _, t := range trials {
 		own, s := t.own(snapshot), c.results[t.family]

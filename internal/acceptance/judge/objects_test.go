@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/sandbox"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -94,14 +94,14 @@ func (t *trial) probes() []*corev1.Pod {
 	return pods
 }
 
-func vmID(name string) capacity.ID {
-	return capacity.ID{Kind: capacity.KindVM, Namespace: namespace, Name: name}
+func vmID(name string) model.ID {
+	return model.ID{Kind: model.KindVM, Namespace: namespace, Name: name}
 }
 
-func (t *trial) start(name string, w want, pod *corev1.Pod) capacity.Change {
-	change := capacity.Change{ID: vmID(name), Action: capacity.Start, Claim: capacity.Claim{Hinted: true, Demand: capacity.Demand{
-		GPUs: capacity.Resources{t.gpu(w.model): w.gpus}, Requests: capacity.Resources{"cpu": 1000 * w.cpus, "memory": w.memoryGi << 30},
-		NodeSelector: pod.Spec.NodeSelector, Affinity: capacity.RequiredAffinity(pod.Spec.Affinity), Tolerations: pod.Spec.Tolerations,
+func (t *trial) start(name string, w want, pod *corev1.Pod) model.Change {
+	change := model.Change{ID: vmID(name), Action: model.Start, Claim: model.Claim{Hinted: true, Demand: model.Demand{
+		GPUs: model.Resources{t.gpu(w.model): w.gpus}, Requests: model.Resources{"cpu": 1000 * w.cpus, "memory": w.memoryGi << 30},
+		NodeSelector: pod.Spec.NodeSelector, Affinity: model.RequiredAffinity(pod.Spec.Affinity), Tolerations: pod.Spec.Tolerations,
 		Namespace: namespace, Passthrough: true,
 	}}}
 	if t.resizes(name) {
@@ -111,25 +111,25 @@ func (t *trial) start(name string, w want, pod *corev1.Pod) capacity.Change {
 }
 
 // starts follows the order of the fleet.
-func (t *trial) starts() []capacity.Change {
-	var changes []capacity.Change
+func (t *trial) starts() []model.Change {
+	var changes []model.Change
 	for _, w := range t.fleet {
 		changes = append(changes, t.start(w.name, w, t.pod(w, "")))
 	}
 	return changes
 }
 
-func (t *trial) keepsAndDestroys() []capacity.Change {
-	var changes []capacity.Change
+func (t *trial) keepsAndDestroys() []model.Change {
+	var changes []model.Change
 	for _, r := range t.running {
-		if action, ok := map[fate]capacity.Action{kept: capacity.Keep, destroyed: capacity.Destroy}[r.fate]; ok {
-			changes = append(changes, capacity.Change{ID: vmID(r.name), Prior: vmID(r.name), Action: action})
+		if action, ok := map[fate]model.Action{kept: model.Keep, destroyed: model.Destroy}[r.fate]; ok {
+			changes = append(changes, model.Change{ID: vmID(r.name), Prior: vmID(r.name), Action: action})
 		}
 	}
 	return changes
 }
 
-func (t *trial) plan() []capacity.Change {
+func (t *trial) plan() []model.Change {
 	return shuffled(t, slices.Concat(t.starts(), t.keepsAndDestroys()))
 }
 
@@ -139,9 +139,9 @@ func shuffled[T any](t *trial, values []T) []T {
 }
 
 // own cuts a snapshot of the shared cluster down to this trial.
-func (t *trial) own(s capacity.Snapshot) *capacity.Snapshot {
+func (t *trial) own(s model.Snapshot) *model.Snapshot {
 	foreign := func(node string) bool { return len(node) <= len(t.owner()) || node[:len(t.owner())+1] != t.owner()+"-" }
-	s.Nodes = slices.DeleteFunc(slices.Clone(s.Nodes), func(n capacity.Node) bool { return foreign(n.Name) })
-	s.Holders = slices.DeleteFunc(slices.Clone(s.Holders), func(h capacity.Holder) bool { return foreign(h.Node) })
+	s.Nodes = slices.DeleteFunc(slices.Clone(s.Nodes), func(n model.Node) bool { return foreign(n.Name) })
+	s.Holders = slices.DeleteFunc(slices.Clone(s.Holders), func(h model.Holder) bool { return foreign(h.Node) })
 	return &s
 }

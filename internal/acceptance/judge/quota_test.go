@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/acctest"
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/sandbox"
 )
 
@@ -117,12 +117,12 @@ func (c *court) compareQuotas() error {
 	return nil
 }
 
-func (c *court) mostAccepted(snapshot *capacity.Snapshot, pod *corev1.Pod, gpus int64) int64 {
+func (c *court) mostAccepted(snapshot *model.Snapshot, pod *corev1.Pod, gpus int64) int64 {
 	for ; gpus > 0; gpus-- {
-		outcome, _ := c.record(&trial{}, snapshot, capacity.Change{ID: vmID("new"), Action: capacity.Start, Claim: capacity.Claim{Demand: capacity.Demand{
-			GPUs: capacity.Resources{quotaGPU: gpus}, Requests: capacity.Resources{"cpu": 1000}, Namespace: pod.Namespace, Traits: capacity.TraitsOf(&pod.Spec),
+		outcome, _ := c.record(&trial{}, snapshot, model.Change{ID: vmID("new"), Action: model.Start, Claim: model.Claim{Demand: model.Demand{
+			GPUs: model.Resources{quotaGPU: gpus}, Requests: model.Resources{"cpu": 1000}, Namespace: pod.Namespace, Traits: model.TraitsOf(&pod.Spec),
 		}}})
-		if outcome == capacity.Fits {
+		if outcome == model.Fits {
 			break
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/nodeconfig"
@@ -168,7 +168,7 @@ func (g *gpuAllocation) cause(node inventory.Node) string {
 	case pod == "":
 		return "it offers no GPU"
 	}
-	return nodeconfig.OfferMismatch(node, capacity.Resources{pod: g.Spec.Pod, vm: g.Spec.VM}, inventory.UsagePod)
+	return nodeconfig.OfferMismatch(node, model.Resources{pod: g.Spec.Pod, vm: g.Spec.VM}, inventory.UsagePod)
 }
 
 // Plan implements nodeconfig.Allocator.
@@ -189,9 +189,9 @@ func (g *gpuAllocation) changeTo(split nodeconfig.Split, node inventory.Node) no
 	switch {
 	case !change.Takes && g.cause(node) == "":
 	case pod == "":
-		change.Supply = &capacity.NodeSupply{Node: node.Name, Unknown: []string{capacity.AnyGPU}}
+		change.Supply = &model.NodeSupply{Node: node.Name, Unknown: []string{model.AnyGPU}}
 	default:
-		change.Supply = &capacity.NodeSupply{Node: node.Name, Allocatable: capacity.Resources{pod: split.Pod, vm: split.VM}}
+		change.Supply = &model.NodeSupply{Node: node.Name, Allocatable: model.Resources{pod: split.Pod, vm: split.VM}}
 	}
 	return change
 }

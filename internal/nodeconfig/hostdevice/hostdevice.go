@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/catalog"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
@@ -84,7 +84,7 @@ type Plan struct {
 	Exclusive bool
 	HeldBy    string
 	// Supply has no Source if the name is already permitted.
-	Supply  capacity.Supply
+	Supply  model.Supply
 	Notices []workload.Notice
 }
 
@@ -116,7 +116,7 @@ func (d *Devices) Plan(ctx context.Context, request Request) (*Plan, error) {
 		}
 	}
 	if !found || live.Disabled || live.device() != plan.Device {
-		plan.Supply = capacity.Supply{Source: "gpu_host_device " + plan.ResourceName, Permit: []string{plan.ResourceName}}
+		plan.Supply = model.Supply{Source: "gpu_host_device " + plan.ResourceName, Permit: []string{plan.ResourceName}}
 		if !plan.External {
 			// KubeVirt will advertise whatever matching devices the hosts have bound to vfio-pci.
 			plan.Supply.Unknown = plan.Supply.Permit
@@ -272,19 +272,19 @@ func (d *Devices) put(h holder, r *records, like, wanted Device) error {
 }
 
 // PlanRestore returns what destroy takes away, which is nothing if the name stays permitted.
-func (d *Devices) PlanRestore(ctx context.Context, device Device) (capacity.Supply, []workload.Notice, error) {
+func (d *Devices) PlanRestore(ctx context.Context, device Device) (model.Supply, []workload.Notice, error) {
 	h, err := d.holder(ctx)
 	if err != nil {
-		return capacity.Supply{}, nil, unlessNoKubeVirt(err)
+		return model.Supply{}, nil, unlessNoKubeVirt(err)
 	}
 	r, name := h.records(), device.ResourceName
 	record, recorded := r.Entries[name]
 	if !recorded || record.Found != nil && !record.Found.Disabled ||
 		h.list() == nil || r.Unrestricted && h.list().size() == 1 {
-		return capacity.Supply{}, nil, nil
+		return model.Supply{}, nil, nil
 	}
 	notices, err := d.warnStranded(ctx, name)
-	return capacity.Supply{Source: "the removal of gpu_host_device " + name, Forbid: []string{name}}, notices, err
+	return model.Supply{Source: "the removal of gpu_host_device " + name, Forbid: []string{name}}, notices, err
 }
 
 func unlessNoKubeVirt(err error) error {

@@ -10,7 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/nodeconfig"
@@ -224,7 +224,7 @@ func (p *clusterPolicy) changeTo(h *host, labels map[string]string) nodeconfig.C
 	if !change.Takes && p.allocationCause(h) == "" {
 		return change
 	}
-	supply := &capacity.NodeSupply{Node: h.Name, Allocatable: capacity.Resources{}, Labels: labels}
+	supply := &model.NodeSupply{Node: h.Name, Allocatable: model.Resources{}, Labels: labels}
 	change.Supply = supply
 	if change.Takes {
 		supply.Idle = slices.Concat(nodeconfig.Offered(h.Node, inventory.UsagePod), nodeconfig.Offered(h.Node, inventory.UsageVM))
@@ -239,7 +239,7 @@ func (p *clusterPolicy) changeTo(h *host, labels map[string]string) nodeconfig.C
 	}
 	switch {
 	case name == "", to.ToVMs && !p.Spec.SandboxDevicePlugin.on(false), !to.ToVMs && partitioned:
-		supply.Unknown = []string{capacity.AnyGPU}
+		supply.Unknown = []string{model.AnyGPU}
 	case to.VGPUType != "" || h.Count == 0:
 		supply.Unknown = []string{name}
 	default:

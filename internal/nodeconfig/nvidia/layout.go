@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/catalog"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
 	"github.com/gpuplan/terraform-provider-gpu/internal/nodeconfig"
@@ -54,11 +54,11 @@ func (m MIG) profiles() []catalog.Profile {
 }
 
 // devices counts what the plugin finds on one card, before sharing.
-func (m MIG) devices(strategy string) capacity.Resources {
+func (m MIG) devices(strategy string) model.Resources {
 	if len(m) == 0 || strategy != single && strategy != mixed {
-		return capacity.Resources{inventory.WholeGPU: 1}
+		return model.Resources{inventory.WholeGPU: 1}
 	}
-	devices := capacity.Resources{}
+	devices := model.Resources{}
 	for profile, count := range m {
 		if strategy == single {
 			devices[inventory.WholeGPU] += count
@@ -70,8 +70,8 @@ func (m MIG) devices(strategy string) capacity.Resources {
 }
 
 // units is what a node of that many cards advertises. With a count of 0, the amounts are nodeconfig.AnyAmount.
-func (l Layout) units(strategy string, cards int64) capacity.Resources {
-	units := capacity.Resources{}
+func (l Layout) units(strategy string, cards int64) model.Resources {
+	units := model.Resources{}
 	for name, count := range l.MIG.devices(strategy) {
 		if l.Sharing.Rename {
 			name += ".shared"

@@ -11,7 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
 	"github.com/gpuplan/terraform-provider-gpu/internal/nodeconfig"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
@@ -44,7 +44,7 @@ type Partition struct {
 type Outcome struct {
 	Nodes []string
 	// Resources has the units on each node, or on the node with the fewest. It has 0 where no node tells.
-	Resources capacity.Resources
+	Resources model.Resources
 	// Counted says that every node tells.
 	Counted bool
 	// Labels give a new node the layout.
@@ -196,7 +196,7 @@ func (st step) disturbs() bool {
 type PartitionPlan struct {
 	Outcome
 	// Supply has no nodes if none changes.
-	Supply  capacity.Supply
+	Supply  model.Supply
 	Notices []workload.Notice
 
 	settings *settings
@@ -292,8 +292,8 @@ func (o *Operator) checkMember(s *settings, h *host, prior *Target, l Layout) ([
 	return notices, err
 }
 
-func (s *settings) supplyOf(st step) capacity.NodeSupply {
-	supply := capacity.NodeSupply{Node: st.Name, Allocatable: capacity.Resources{inventory.WholeGPU: 0}, Labels: maps.Clone(st.labels)}
+func (s *settings) supplyOf(st step) model.NodeSupply {
+	supply := model.NodeSupply{Node: st.Name, Allocatable: model.Resources{inventory.WholeGPU: 0}, Labels: maps.Clone(st.labels)}
 	names := nodeconfig.Offered(st.Node, inventory.UsagePod)
 	for _, name := range names {
 		supply.Allocatable[name] = 0
@@ -302,7 +302,7 @@ func (s *settings) supplyOf(st step) capacity.NodeSupply {
 		supply.Idle = names
 	}
 	if st.layout == nil {
-		supply.Unknown = []string{capacity.AnyGPU}
+		supply.Unknown = []string{model.AnyGPU}
 		return supply
 	}
 	maps.Copy(supply.Labels, st.discoveryLabels(*st.layout, s.Spec.MIG.Strategy))

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/catalog"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/nodeconfig"
@@ -54,7 +54,7 @@ func (o *Operator) ApplyPartition(ctx context.Context, prior *Target, wanted *Pa
 		}
 	}
 	busy := plan.Supply
-	busy.Nodes = slices.DeleteFunc(slices.Clone(busy.Nodes), func(n capacity.NodeSupply) bool { return len(n.Idle) == 0 })
+	busy.Nodes = slices.DeleteFunc(slices.Clone(busy.Nodes), func(n model.NodeSupply) bool { return len(n.Idle) == 0 })
 	if err := o.cluster.AwaitIdle(ctx, busy); err != nil {
 		return err
 	}

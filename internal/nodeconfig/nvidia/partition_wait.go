@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/nodeconfig"
@@ -68,7 +68,7 @@ func (r *rollout) retry(ctx context.Context, st step, node *corev1.Node) (*corev
 	// A failure restarts the plugin, so pods may have moved in.
 	idle := r.settings.supplyOf(st)
 	idle.Idle = nodeconfig.Offered(st.Node, inventory.UsagePod)
-	supply := capacity.Supply{Source: r.Supply.Source, Nodes: []capacity.NodeSupply{idle}}
+	supply := model.Supply{Source: r.Supply.Source, Nodes: []model.NodeSupply{idle}}
 	if err := r.cluster.AwaitIdle(ctx, supply); err != nil {
 		return nil, err
 	}

@@ -9,7 +9,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 )
@@ -75,7 +75,7 @@ func (c *pluginConfig) share(l Layout) {
 }
 
 // sharingOf returns what a configuration does to some devices, if it does the same to all.
-func sharingOf(text string, devices capacity.Resources) (Sharing, bool) {
+func sharingOf(text string, devices model.Resources) (Sharing, bool) {
 	var config pluginConfig
 	if yaml.Unmarshal([]byte(text), &config) != nil {
 		return Sharing{}, false

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -97,7 +97,7 @@ func (d *deployment) readDeclared(pool *workload.Pool) {
 		return
 	}
 	if count, _ := strconv.ParseInt(d.Annotations[gpuCountAnnotation], 10, 64); count > 0 && d.Annotations[gpuTypeAnnotation] != "" {
-		pool.GPUs = capacity.Resources{d.Annotations[gpuTypeAnnotation]: count}
+		pool.GPUs = model.Resources{d.Annotations[gpuTypeAnnotation]: count}
 	}
 }
 
@@ -115,7 +115,7 @@ func inDomain(domain string) func(string) bool {
 }
 
 // countFor leaves out the devices of other vendors, such as network cards, unless there are only those.
-func countFor(guestResource string, devices capacity.Resources) int64 {
+func countFor(guestResource string, devices model.Resources) int64 {
 	vendor, _, _ := strings.Cut(guestResource, "/")
 	var all, vendors int64
 	for name, count := range devices {

@@ -7,7 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -25,7 +25,7 @@ func (p *Platform) Census(ctx context.Context, namespace string) (workload.Censu
 	if len(objects) == 0 {
 		return workload.Census{}, err
 	}
-	pools, owners := map[workload.PoolRef]bool{}, map[capacity.ID]string{}
+	pools, owners := map[workload.PoolRef]bool{}, map[model.ID]string{}
 	for _, object := range objects {
 		pools[object.ref()] = true
 		if owner := object.Labels[workload.OwnerLabel]; owner != "" {
@@ -33,7 +33,7 @@ func (p *Platform) Census(ctx context.Context, namespace string) (workload.Censu
 		}
 	}
 	poolOfVM, err := p.poolsOfVMs(ctx, namespace)
-	return workload.Census{Owners: owners, HolderOf: func(launcher workload.Launcher) (capacity.ID, bool) {
+	return workload.Census{Owners: owners, HolderOf: func(launcher workload.Launcher) (model.ID, bool) {
 		home := cmp.Or(launcher.Labels[machineNamespaceLabel], launcher.Namespace)
 		name := cmp.Or(poolOfVM[workload.Ref{Namespace: home, Name: launcher.VM}], launcher.Labels[workload.PoolLabel])
 		ref := workload.PoolRef{Namespace: home, Cluster: launcher.Labels[clusterLabel], Name: name}

@@ -22,8 +22,8 @@ type Platform struct {
 }
 
 var (
-	_ workload.PoolPlatform          = (*Platform)(nil)
-	_ workload.Keeper[workload.Pool] = (*Platform)(nil)
+	_ workload.PoolPlatform                  = (*Platform)(nil)
+	_ workload.LeftoverFinder[workload.Pool] = (*Platform)(nil)
 )
 
 // New returns the platform. It makes no request yet.
@@ -252,9 +252,9 @@ func (p *Platform) DeletePool(ctx context.Context, pool workload.Pool, observe w
 	return p.prune(ctx, pool, "")
 }
 
-// Remains implements workload.Keeper. Cluster API makes the Cluster an owner of each template, so none goes with its pool.
+// Leftovers implements workload.LeftoverFinder. Cluster API makes the Cluster an owner of each template, so none goes with its pool.
 // They hold no data, so only those count that our own delete has left: a pool that someone else deleted is simply gone.
-func (p *Platform) Remains(ctx context.Context, pool workload.Pool) (names []string, err error) {
+func (p *Platform) Leftovers(ctx context.Context, pool workload.Pool) (names []string, err error) {
 	api, unused, err := p.unusedTemplates(ctx, pool, "")
 	for _, old := range unused {
 		if old.Annotations[retiredAnnotation] == string(pool.UID) {

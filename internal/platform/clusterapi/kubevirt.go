@@ -12,7 +12,7 @@ import (
 	kubevirtv1 "kubevirt.io/api/core/v1"
 	cdiv1 "kubevirt.io/containerized-data-importer-api/pkg/apis/core/v1beta1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
@@ -60,7 +60,7 @@ func (m *kubeVirtMachine) read(pool *workload.Pool) {
 }
 
 // gpus leaves out host devices such as network cards. pool is the metadata of the MachineDeployment.
-func (m *kubeVirtMachine) gpus(pool *metav1.ObjectMeta) capacity.Resources {
+func (m *kubeVirtMachine) gpus(pool *metav1.ObjectMeta) model.Resources {
 	if m.VM.Spec.Template == nil {
 		return nil
 	}

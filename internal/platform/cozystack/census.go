@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -114,10 +114,10 @@ func (p *Platform) Census(ctx context.Context, namespace string) (workload.Censu
 		return workload.Census{}, err
 	}
 
-	owners, deployments := map[capacity.ID]string{}, map[workload.Ref]capacity.ID{}
+	owners, deployments := map[model.ID]string{}, map[workload.Ref]model.ID{}
 	for _, vm := range vms {
 		if vm.owner != "" {
-			owners[capacity.ID{Kind: capacity.KindVM, Namespace: vm.ref.Namespace, Name: vm.ref.Name}] = vm.owner
+			owners[model.ID{Kind: model.KindVM, Namespace: vm.ref.Namespace, Name: vm.ref.Name}] = vm.owner
 		}
 	}
 	for ref, pool := range pools {
@@ -126,10 +126,10 @@ func (p *Platform) Census(ctx context.Context, namespace string) (workload.Censu
 			owners[ref.ID()] = pool.owner
 		}
 	}
-	return workload.Census{Owners: owners, HolderOf: func(l workload.Launcher) (capacity.ID, bool) {
+	return workload.Census{Owners: owners, HolderOf: func(l workload.Launcher) (model.ID, bool) {
 		for _, kind := range []kube.Resource{virtualMachines, vmInstances} {
 			if name, ok := strings.CutPrefix(l.VM, releasePrefixes[kind]); ok && l.Labels[releaseLabel] == l.VM {
-				return capacity.ID{Kind: capacity.KindVM, Namespace: l.Namespace, Name: name}, true
+				return model.ID{Kind: model.KindVM, Namespace: l.Namespace, Name: name}, true
 			}
 		}
 		id, found := deployments[workload.Ref{Namespace: l.Namespace, Name: l.Labels[deploymentLabel]}]

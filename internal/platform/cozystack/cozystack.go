@@ -42,9 +42,9 @@ type Platform struct {
 }
 
 var (
-	_ workload.VMPlatform          = (*Platform)(nil)
-	_ workload.PoolPlatform        = (*Platform)(nil)
-	_ workload.Keeper[workload.VM] = (*Platform)(nil)
+	_ workload.VMPlatform                  = (*Platform)(nil)
+	_ workload.PoolPlatform                = (*Platform)(nil)
+	_ workload.LeftoverFinder[workload.VM] = (*Platform)(nil)
 )
 
 // New returns the platform. It makes no request yet.

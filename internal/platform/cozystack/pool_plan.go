@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
@@ -31,7 +31,7 @@ func (p *Platform) PlanPool(ctx context.Context, before *workload.Pool, after wo
 		errs = append(errs, checkPoolName(parent.generation, after.PoolRef))
 	} else if workload.KeepsNodes(*before, after) {
 		_, most := after.Bounds()
-		plan.Replacing, plan.Rollout = replacing(*before, after), &capacity.Rollout{Surge: most, Unavailable: 1, Fixed: true}
+		plan.Replacing, plan.Rollout = replacing(*before, after), &model.Rollout{Surge: most, Unavailable: 1, Fixed: true}
 	}
 	if err := errors.Join(errs...); err != nil {
 		return plan, err

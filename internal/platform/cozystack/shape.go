@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
@@ -81,8 +81,8 @@ func (s *shape) setSize(to size, hasSockets bool) {
 	s.InstanceType = to.instanceType
 }
 
-func (s *shape) gpus() capacity.Resources {
-	counts := capacity.Resources{}
+func (s *shape) gpus() model.Resources {
+	counts := model.Resources{}
 	for _, gpu := range s.GPUs {
 		counts[gpu.Name]++
 	}
@@ -91,7 +91,7 @@ func (s *shape) gpus() capacity.Resources {
 }
 
 // setGPUs keeps the entries that stay, or change their type, in their order, which is the guest's.
-func (s *shape) setGPUs(want capacity.Resources) {
+func (s *shape) setGPUs(want model.Resources) {
 	var existing []string
 	var places []int
 	for i, gpu := range s.GPUs {
@@ -116,7 +116,7 @@ func (s *shape) setGPUs(want capacity.Resources) {
 }
 
 // kubeVirtVM is as much of what a chart renders as decides where it fits.
-func kubeVirtVM(namespace string, s size, gpus capacity.Resources) *kubevirtv1.VirtualMachine {
+func kubeVirtVM(namespace string, s size, gpus model.Resources) *kubevirtv1.VirtualMachine {
 	vm := &kubevirtv1.VirtualMachine{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace},
 		Spec:       kubevirtv1.VirtualMachineSpec{Template: &kubevirtv1.VirtualMachineInstanceTemplateSpec{}},
@@ -133,7 +133,7 @@ func kubeVirtVM(namespace string, s size, gpus capacity.Resources) *kubevirtv1.V
 }
 
 // checkSize refuses an instance type that Helm or KubeVirt would refuse later, and warns of too little memory for a GPU.
-func (p *Platform) checkSize(ctx context.Context, subject fmt.Stringer, s size, gpus capacity.Resources) ([]workload.Notice, error) {
+func (p *Platform) checkSize(ctx context.Context, subject fmt.Stringer, s size, gpus model.Resources) ([]workload.Notice, error) {
 	if s.instanceType != "" {
 		spec, err := p.launchers.InstanceType(ctx, "", kubevirtv1.InstancetypeMatcher{Name: s.instanceType})
 		if err != nil {

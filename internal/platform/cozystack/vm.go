@@ -220,8 +220,8 @@ func (p *Platform) DeleteVM(ctx context.Context, vm workload.VM, observe workloa
 	return p.disks.Retire(ctx, vm, disks, nil, observe)
 }
 
-// Remains implements workload.Keeper. The API stores no owner references, so nothing else deletes a VM's disks.
-func (p *Platform) Remains(ctx context.Context, vm workload.VM) (names []string, err error) {
+// Leftovers implements workload.LeftoverFinder. The API stores no owner references, so nothing else deletes a VM's disks.
+func (p *Platform) Leftovers(ctx context.Context, vm workload.VM) (names []string, err error) {
 	orphans, err := p.orphans(ctx, vm)
 	for _, a := range orphans {
 		names = append(names, vmDisks.Kind+" "+a.Disk)

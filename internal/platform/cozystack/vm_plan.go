@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
@@ -168,28 +167,6 @@ func (pl *planner) checkBootSource(ctx context.Context) error {
 		return workload.Invalid("boot_disk.image", "Cozystack has no image %q. It has %s.", boot.Image, strings.Join(near, ", "))
 	}
 	return err
-}
-
-// goldenImages is empty where they may not be listed.
-func (p *Platform) goldenImages(ctx context.Context, namespace string) ([]string, error) {
-	type option struct {
-		Items []struct {
-			Value string `json:"value"`
-		} `json:"items"`
-	}
-	return p.images.Get(ctx, namespace, func(ctx context.Context) (names []string, err error) {
-		list, found, err := kube.For[*app[option]](p.client, options).Find(kube.WithoutCache(ctx), namespace, "image")
-		if apierrors.IsForbidden(err) {
-			return nil, nil
-		}
-		if !found {
-			return nil, err
-		}
-		for _, item := range list.Spec.Items {
-			names = append(names, item.Value)
-		}
-		return names, nil
-	})
 }
 
 func (pl *planner) checkDisks(ctx context.Context) error {

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
@@ -114,11 +114,11 @@ func (m *machine) describe() workload.VM {
 	return vm
 }
 
-func (g gpu) resources() capacity.Resources {
+func (g gpu) resources() model.Resources {
 	if g.Quantity == 0 {
 		return nil
 	}
-	return capacity.Resources{g.Model: g.Quantity}
+	return model.Resources{g.Model: g.Quantity}
 }
 
 func (b bootloader) firmware() string {

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
@@ -74,15 +74,15 @@ func (p *Platform) Census(ctx context.Context, namespace string) (workload.Censu
 		return workload.Census{}, err
 	}
 	objects, err := p.vms.List(ctx, namespace, kube.Selector{})
-	owners := map[capacity.ID]string{}
+	owners := map[model.ID]string{}
 	for _, object := range objects {
 		if owner := object.owner(); owner != "" {
 			owners[workload.VM{Ref: object.ref()}.ID()] = owner
 		}
 	}
-	return workload.Census{Owners: owners, HolderOf: func(l workload.Launcher) (capacity.ID, bool) {
+	return workload.Census{Owners: owners, HolderOf: func(l workload.Launcher) (model.ID, bool) {
 		name := l.Labels[podLabel]
-		return capacity.ID{Kind: capacity.KindVM, Namespace: l.Namespace, Name: name}, name != ""
+		return model.ID{Kind: model.KindVM, Namespace: l.Namespace, Name: name}, name != ""
 	}}, err
 }
 

@@ -5,7 +5,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -26,7 +26,7 @@ func (p *Platform) Census(ctx context.Context, namespace string) (workload.Censu
 	if err != nil {
 		return workload.Census{}, err
 	}
-	holders, owners := map[workerKey]capacity.ID{}, map[capacity.ID]string{}
+	holders, owners := map[workerKey]model.ID{}, map[model.ID]string{}
 	for _, object := range objects {
 		pool, err := p.poolOf(ctx, object)
 		// Someone else's cluster on external infrastructure need not be readable.
@@ -40,7 +40,7 @@ func (p *Platform) Census(ctx context.Context, namespace string) (workload.Censu
 			owners[pool.ID()] = pool.Owner
 		}
 	}
-	return workload.Census{Owners: owners, HolderOf: func(launcher workload.Launcher) (capacity.ID, bool) {
+	return workload.Census{Owners: owners, HolderOf: func(launcher workload.Launcher) (model.ID, bool) {
 		key := keyOf(launcher.Namespace, launcher.Labels)
 		id, found := holders[key]
 		if !found {

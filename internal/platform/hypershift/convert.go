@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -165,8 +165,8 @@ func (o *nodePool) pool() workload.Pool {
 func guestSelector(pool string) map[string]string { return map[string]string{guestPoolLabel: pool} }
 
 // devices adds up repeated names, as HyperShift does.
-func (o *nodePool) devices() (gpus, others capacity.Resources) {
-	gpus, others = capacity.Resources{}, capacity.Resources{}
+func (o *nodePool) devices() (gpus, others model.Resources) {
+	gpus, others = model.Resources{}, model.Resources{}
 	for _, device := range o.Spec.Platform.KubeVirt.HostDevices {
 		if platform.IsPoolGPU(&o.ObjectMeta, device.DeviceName) {
 			gpus[device.DeviceName] += cmp.Or(device.Count, 1)
@@ -177,13 +177,13 @@ func (o *nodePool) devices() (gpus, others capacity.Resources) {
 	return gpus, others
 }
 
-func (o *nodePool) gpus() capacity.Resources {
+func (o *nodePool) gpus() model.Resources {
 	gpus, _ := o.devices()
 	return gpus
 }
 
 // setGPUs leaves the other host devices alone, unless gpus names them.
-func (o *nodePool) setGPUs(gpus capacity.Resources) {
+func (o *nodePool) setGPUs(gpus model.Resources) {
 	vm := &o.Spec.Platform.KubeVirt
 	vm.HostDevices = slices.DeleteFunc(vm.HostDevices, func(device hostDevice) bool {
 		return gpus[device.DeviceName] > 0 || platform.IsPoolGPU(&o.ObjectMeta, device.DeviceName)

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 	"github.com/gpuplan/terraform-provider-gpu/internal/platform"
@@ -148,7 +148,7 @@ func atMost(attribute string, count, limit int) error {
 }
 
 // nodeVM is as much of the VM that HyperShift makes for a node as decides where it fits.
-func nodeVM(pool workload.Pool, devices capacity.Resources, namespace string) *kubevirtv1.VirtualMachine {
+func nodeVM(pool workload.Pool, devices model.Resources, namespace string) *kubevirtv1.VirtualMachine {
 	spec := kubevirtv1.VirtualMachineInstanceSpec{NodeSelector: pool.NodeSelector}
 	launcher.SetDevices(&spec, devices)
 	// HyperShift passes GPUs as host devices.

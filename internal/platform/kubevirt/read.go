@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kubevirtv1 "kubevirt.io/api/core/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
@@ -69,7 +69,7 @@ func describe(object *kubevirtv1.VirtualMachine) workload.VM {
 	return vm
 }
 
-func gpusOf(object *kubevirtv1.VirtualMachine) capacity.Resources {
+func gpusOf(object *kubevirtv1.VirtualMachine) model.Resources {
 	// Version 0.1.0 counted every host device, so the configuration of a VM that it imported names them all.
 	if isImported(object) && object.Labels[workload.OwnerLabel] != "" && !launcher.HasGPURecord(&object.ObjectMeta) {
 		return launcher.Devices(specOf(object))

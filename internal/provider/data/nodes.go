@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
 	"github.com/gpuplan/terraform-provider-gpu/internal/provider/lifecycle"
 	"github.com/gpuplan/terraform-provider-gpu/internal/provider/tfschema"
@@ -59,7 +60,7 @@ func readNodeInventory(ctx context.Context, c *lifecycle.Call, m *NodeInventoryM
 	return nil
 }
 
-func inventoryNodeModelOf(node *inventory.Node, options capacity.Options, shown func(name string) bool) inventoryNodeModel {
+func inventoryNodeModelOf(node *inventory.Node, options model.Options, shown func(name string) bool) inventoryNodeModel {
 	pods, vms, split := node.Split()
 	m := inventoryNodeModel{
 		Schedulable: types.BoolValue(node.Schedulable(options)),
@@ -90,12 +91,12 @@ func inventoryNodeModelOf(node *inventory.Node, options capacity.Options, shown 
 }
 
 // holderModels lists each node's holders, with the pods of one pool or job as one.
-func holderModels(holders []capacity.Holder, shown func(name string) bool) map[string][]inventoryHolderModel {
-	order := func(a, b capacity.Holder) int {
+func holderModels(holders []model.Holder, shown func(name string) bool) map[string][]inventoryHolderModel {
+	order := func(a, b model.Holder) int {
 		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.ID.Namespace, b.ID.Namespace), cmp.Compare(a.ID.Name, b.ID.Name), cmp.Compare(a.ID.Kind, b.ID.Kind))
 	}
 	byNode := map[string][]inventoryHolderModel{}
-	var last capacity.Holder
+	var last model.Holder
 	for _, h := range slices.SortedFunc(slices.Values(holders), order) {
 		for name, units := range h.Demand.GPUs {
 			if !shown(name) {

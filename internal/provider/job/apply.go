@@ -8,7 +8,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/admission"
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/job"
 	"github.com/gpuplan/terraform-provider-gpu/internal/provider/lifecycle"
 	"github.com/gpuplan/terraform-provider-gpu/internal/provider/tfdiag"
@@ -89,7 +89,7 @@ func awaitJob(ctx context.Context, c *lifecycle.Call, j job.Job) (outcome job.Ou
 
 // jobAwaitsRelease is false where the cluster cannot be read, which is no reason to fail a job.
 func jobAwaitsRelease(ctx context.Context, c *lifecycle.Call, j job.Job) bool {
-	if c.CapacityMode() == capacity.ModeOff {
+	if c.CapacityMode() == model.ModeOff {
 		return false
 	}
 	claim, err := c.Cluster.Jobs.Claim(ctx, j)

@@ -14,7 +14,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
 	"github.com/gpuplan/terraform-provider-gpu/internal/job"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
@@ -67,7 +67,7 @@ func (kind) IdentifyManifest(object metav1.PartialObjectMetadata, _ []byte) ([]s
 }
 
 func (k kind) Plan(ctx context.Context, p *lifecycle.PlanCall[Model]) error {
-	change := capacity.Change{Action: capacity.Destroy}
+	change := model.Change{Action: model.Destroy}
 	if p.Prior != nil {
 		change.Prior = p.Prior.job().ID()
 	}
@@ -95,11 +95,11 @@ func (k kind) Plan(ctx context.Context, p *lifecycle.PlanCall[Model]) error {
 	unknown := p.UnknownAmong("namespace", "gpus", "cpu", "memory", "parallelism", "node_selector", "tolerations", "runtime_class")
 	switch {
 	case !runs:
-		change.Action = capacity.Keep
+		change.Action = model.Keep
 	case len(unknown) > 0:
-		change.Action, change.Reason = capacity.Unknown, unknown[0]+" is not known until apply"
+		change.Action, change.Reason = model.Unknown, unknown[0]+" is not known until apply"
 	case p.Offline:
-		change.Action = capacity.Unknown
+		change.Action = model.Unknown
 	default:
 		if len(p.UnknownAmong("volumes")) > 0 {
 			planned.Volumes = nil // The prior ones could tie the job to a node that the new ones do not.
@@ -109,7 +109,7 @@ func (k kind) Plan(ctx context.Context, p *lifecycle.PlanCall[Model]) error {
 		if err != nil {
 			return err
 		}
-		change.Action, change.Claim = capacity.Start, claim
+		change.Action, change.Claim = model.Start, claim
 	}
 	return p.CheckCapacity(ctx, p.Cluster, change)
 }
@@ -141,7 +141,7 @@ func (kind) checkNeeds(ctx context.Context, p *lifecycle.PlanCall[Model], planne
 // warnOfSharing covers what the scheduler cannot see: the plugin may refuse a pod more than one shared unit.
 func (kind) warnOfSharing(ctx context.Context, p *lifecycle.PlanCall[Model], planned job.Job) error {
 	for _, name := range slices.Sorted(maps.Keys(planned.GPUs)) {
-		if planned.GPUs[name] < 2 || p.CapacityMode() == capacity.ModeOff {
+		if planned.GPUs[name] < 2 || p.CapacityMode() == model.ModeOff {
 			continue
 		}
 		supply, err := p.Cluster.Inventory.Supply(ctx)

@@ -8,7 +8,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/admission"
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/connection"
 )
 
@@ -22,8 +22,8 @@ const (
 )
 
 // CapacityMode is the capacity_check in force for the resource being planned or applied.
-func (c *Call) CapacityMode() capacity.Mode {
-	return cmp.Or(c.ForcedMode, capacity.Mode(c.Text("capacity_check")), c.Mode)
+func (c *Call) CapacityMode() model.Mode {
+	return cmp.Or(c.ForcedMode, model.Mode(c.Text("capacity_check")), c.Mode)
 }
 
 // CapacityPolicy is CapacityMode, with this call's warnings.
@@ -32,9 +32,9 @@ func (c *Call) CapacityPolicy() admission.Policy {
 }
 
 // CheckCapacity records a planned change with the cluster that has the GPUs, and reports the verdict. hosts is nil while offline.
-func (c *Call) CheckCapacity(ctx context.Context, hosts *connection.Cluster, change capacity.Change) error {
+func (c *Call) CheckCapacity(ctx context.Context, hosts *connection.Cluster, change model.Change) error {
 	if hosts == nil {
-		if change.Action == capacity.Start || change.Action == capacity.Unknown {
+		if change.Action == model.Start || change.Action == model.Unknown {
 			c.reportNotChecked(change.ID.String(), "the provider block depends on values that are not known until apply")
 		}
 		return nil
@@ -48,17 +48,17 @@ func (c *Call) CheckCapacity(ctx context.Context, hosts *connection.Cluster, cha
 }
 
 // CheckSupply is CheckCapacity for a change to what the nodes offer.
-func (c *Call) CheckSupply(ctx context.Context, supply capacity.Supply) error {
+func (c *Call) CheckSupply(ctx context.Context, supply model.Supply) error {
 	return c.showVerdict(c.Cluster.Admission.RecordSupply(ctx, c.CapacityPolicy(), supply))
 }
 
-func (c *Call) showVerdict(verdict capacity.Verdict, err error) error {
+func (c *Call) showVerdict(verdict model.Verdict, err error) error {
 	if err != nil {
 		return err
 	}
 	for _, finding := range verdict.Findings {
 		switch {
-		case finding.Error && finding.Summary == capacity.SummaryInUse:
+		case finding.Error && finding.Summary == model.SummaryInUse:
 			c.Diags.AddError(finding.Summary, finding.Detail+"\n\n"+InUseAdvice)
 		case finding.Error && finding.GPU != "":
 			c.Diags.AddAttributeError(path.Root("gpus").AtMapKey(finding.GPU), finding.Summary, finding.Detail+"\n\n"+overrideAdvice)
@@ -74,9 +74,9 @@ func (c *Call) showVerdict(verdict capacity.Verdict, err error) error {
 // reportNotChecked reports work that no ledger can be asked about.
 func (c *Call) reportNotChecked(what, reason string) {
 	detail := fmt.Sprintf("%s was not checked, because %s.", what, reason)
-	if mode := c.CapacityMode(); mode == capacity.ModeRequire {
-		c.Diags.AddError(capacity.SummaryNotChecked, detail+` capacity_check is "require".`)
-	} else if mode != capacity.ModeOff {
-		c.Warn(capacity.SummaryNotChecked, detail)
+	if mode := c.CapacityMode(); mode == model.ModeRequire {
+		c.Diags.AddError(model.SummaryNotChecked, detail+` capacity_check is "require".`)
+	} else if mode != model.ModeOff {
+		c.Warn(model.SummaryNotChecked, detail)
 	}
 }

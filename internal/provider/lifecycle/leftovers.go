@@ -23,11 +23,11 @@ func (e leftoversError) Error() string { return "it is gone, and has left " + st
 
 // CheckLeftovers passes on the error of a read, unless the object is gone and parts of it are not.
 func CheckLeftovers[W any](ctx context.Context, platform workload.Platform, last W, readErr error) error {
-	keeper, keeps := platform.(workload.Keeper[W])
-	if !keeps || !errors.Is(readErr, workload.ErrGone) {
+	finder, ok := platform.(workload.LeftoverFinder[W])
+	if !ok || !errors.Is(readErr, workload.ErrGone) {
 		return readErr
 	}
-	switch parts, err := keeper.Remains(ctx, last); {
+	switch parts, err := finder.Leftovers(ctx, last); {
 	case err != nil:
 		return err
 	case len(parts) > 0:

@@ -16,14 +16,15 @@ import (
 
 const hiddenValue = "(value not shown)"
 
-// guardSecrets hides the kind's secrets in the log, and returns the function that hides them in the diagnostics.
+// guardSecrets hides the kind's secrets in log messages, and returns the function that hides them in the diagnostics.
 // The protocol does not say which values Terraform holds as sensitive, and platforms quote what they are sent.
 func (l *managedResource[M]) guardSecrets(ctx context.Context, diags *diag.Diagnostics, values ...tftypes.Value) (context.Context, func()) {
 	secrets := secretsIn(l.kind.Describe().Secrets, values)
 	if len(secrets) == 0 {
 		return ctx, func() {}
 	}
-	return tflog.MaskLogStrings(ctx, secrets...), func() {
+	// Masking the log's fields too would write to a map that concurrent requests share.
+	return tflog.MaskMessageStrings(ctx, secrets...), func() {
 		for i, diagnostic := range *diags {
 			(*diags)[i] = redacted(diagnostic, secrets)
 		}

@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"sync"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/connection"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -23,7 +23,7 @@ type Session struct {
 
 	Owner string
 	// Mode is the provider's capacity_check, and ForcedMode the environment's.
-	Mode, ForcedMode capacity.Mode
+	Mode, ForcedMode model.Mode
 
 	IgnoredLabels, IgnoredAnnotations []*regexp.Regexp
 

@@ -15,7 +15,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	k8stypes "k8s.io/apimachinery/pkg/types"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/inventory"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/nodeconfig/deviceplugin"
@@ -154,9 +154,9 @@ func (k devicePluginKind) planSupply(ctx context.Context, p *lifecycle.PlanCall[
 	if p.Offline || p.Model == nil && len(nodes) == 0 {
 		return nil
 	}
-	supply := capacity.Supply{Source: "gpu_device_plugin " + strings.Join(k.Identify(m), "/")}
+	supply := model.Supply{Source: "gpu_device_plugin " + strings.Join(k.Identify(m), "/")}
 	for _, node := range nodes {
-		supply.Nodes = append(supply.Nodes, capacity.NodeSupply{Node: node, Unknown: []string{inventory.WholeGPU}})
+		supply.Nodes = append(supply.Nodes, model.NodeSupply{Node: node, Unknown: []string{inventory.WholeGPU}})
 	}
 	if nodes == nil {
 		supply.Unknown = []string{inventory.WholeGPU}

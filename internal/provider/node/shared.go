@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/nodeconfig"
 	"github.com/gpuplan/terraform-provider-gpu/internal/provider/lifecycle"
 	"github.com/gpuplan/terraform-provider-gpu/internal/provider/tfdiag"
@@ -21,7 +21,7 @@ const nodeTimeout = 20 * time.Minute
 func layoutOfNode(node string) string { return "how node " + node + " offers its GPUs" }
 
 // checkOffer is CheckSupply for a supply that may be empty.
-func checkOffer(ctx context.Context, c *lifecycle.Call, supply capacity.Supply) error {
+func checkOffer(ctx context.Context, c *lifecycle.Call, supply model.Supply) error {
 	if len(supply.Nodes)+len(supply.Unknown)+len(supply.Permit)+len(supply.Forbid) == 0 {
 		return nil
 	}
@@ -33,13 +33,13 @@ func checkUnknownOffer(ctx context.Context, c *lifecycle.Call, resource string) 
 	if c.Offline {
 		return nil
 	}
-	return c.CheckSupply(ctx, capacity.Supply{Source: "a " + resource + " with unknown values", Unknown: []string{capacity.AnyGPU}})
+	return c.CheckSupply(ctx, model.Supply{Source: "a " + resource + " with unknown values", Unknown: []string{model.AnyGPU}})
 }
 
 // inUse words apply's refusal to touch busy GPUs as the plan's.
 func inUse(err error) error {
 	if busy, ok := errors.AsType[*nodeconfig.InUseError](err); ok && err == error(busy) { //nolint:errorlint // one among others keeps its context
-		return workload.Refuse(capacity.SummaryInUse, busy.Detail+"\n\nNothing was changed. "+lifecycle.InUseAdvice)
+		return workload.Refuse(model.SummaryInUse, busy.Detail+"\n\nNothing was changed. "+lifecycle.InUseAdvice)
 	}
 	return err
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/admission"
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/connection"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 	"github.com/gpuplan/terraform-provider-gpu/internal/provider/lifecycle"
@@ -73,15 +73,15 @@ func admitPool(ctx context.Context, c *lifecycle.Call, platform workload.PoolPla
 	if err != nil || !step.Grows() {
 		return admission.Room{}, err
 	}
-	var change capacity.Change
-	if err := claimFor(ctx, c, hosts, *step, &change); err != nil || change.Action != capacity.Start {
+	var change model.Change
+	if err := claimFor(ctx, c, hosts, *step, &change); err != nil || change.Action != model.Start {
 		return admission.Room{}, err
 	}
 	return hosts.Admission.FindRoom(ctx, c.CapacityPolicy(), step.After.ID(), change.Claim)
 }
 
 // awaitPool waits for the nodes, and adds what the scheduler says of them, which no platform reports.
-func awaitPool(ctx context.Context, c *lifecycle.Call, platform workload.PoolPlatform, hosts *connection.Cluster, pool workload.Pool, rollout *capacity.Rollout) error {
+func awaitPool(ctx context.Context, c *lifecycle.Call, platform workload.PoolPlatform, hosts *connection.Cluster, pool workload.Pool, rollout *model.Rollout) error {
 	workers, err := watchWorkers(ctx, c, hosts, pool.Status.Workers)
 	if err != nil {
 		return err
@@ -109,7 +109,7 @@ func awaitPool(ctx context.Context, c *lifecycle.Call, platform workload.PoolPla
 }
 
 // isStuck judges a pool that has a node without a host.
-func isStuck(seen launcher.Survey, least int, rollout *capacity.Rollout) bool {
+func isStuck(seen launcher.Survey, least int, rollout *model.Rollout) bool {
 	switch {
 	case seen.Leaving > 0:
 		return false

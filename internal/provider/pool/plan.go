@@ -12,7 +12,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/connection"
 	"github.com/gpuplan/terraform-provider-gpu/internal/launcher"
 	"github.com/gpuplan/terraform-provider-gpu/internal/provider/lifecycle"
@@ -35,7 +35,7 @@ var (
 // planner is one ModifyPlan of a pool that is to exist.
 type planner struct {
 	*lifecycle.PlanCall[Model]
-	change capacity.Change
+	change model.Change
 }
 
 func (kind) Plan(ctx context.Context, p *lifecycle.PlanCall[Model]) error {
@@ -52,7 +52,7 @@ func (kind) Plan(ctx context.Context, p *lifecycle.PlanCall[Model]) error {
 	if err := errors.Join(err, p.PlanOwner(&p.Model.Owner)); err != nil {
 		return err
 	}
-	planner := planner{PlanCall: p, change: capacity.Change{ID: p.Model.ref().ID()}}
+	planner := planner{PlanCall: p, change: model.Change{ID: p.Model.ref().ID()}}
 	if len(p.UnknownAmong(poolIdentityAttributes...)) > 0 {
 		planner.change.ID.Name = ""
 	} else {
@@ -76,8 +76,8 @@ func (kind) Plan(ctx context.Context, p *lifecycle.PlanCall[Model]) error {
 
 // checkPoolCapacity also looks where the pool's object is, which may not be where
 // its VMs are: who may list pools only there would otherwise not be credited with their GPUs.
-func checkPoolCapacity(ctx context.Context, c *lifecycle.Call, hosts *connection.Cluster, change capacity.Change) error {
-	if hosts != nil && change.Action != capacity.Keep {
+func checkPoolCapacity(ctx context.Context, c *lifecycle.Call, hosts *connection.Cluster, change model.Change) error {
+	if hosts != nil && change.Action != model.Keep {
 		hosts.Admission.CoverNamespace(cmp.Or(change.ID.Namespace, change.Prior.Namespace))
 	}
 	return c.CheckCapacity(ctx, hosts, change)
@@ -169,7 +169,7 @@ func isNotOwner(attribute string) bool { return attribute != "owner" }
 
 // postpone leaves the pool to the plan that Terraform makes again during apply.
 func (p *planner) postpone(reason string) {
-	p.change.Action, p.change.Reason = capacity.Unknown, reason
+	p.change.Action, p.change.Reason = model.Unknown, reason
 	p.KnownAfterApply("guest_node_selector")
 }
 
@@ -240,14 +240,14 @@ func checkPolicy(p *lifecycle.PlanCall[Model], pool workload.PoolRef, replacing 
 }
 
 // claimFor fills in the change's Action, with its Claim or Reason.
-func claimFor(ctx context.Context, c *lifecycle.Call, hosts *connection.Cluster, step workload.PoolStep, change *capacity.Change) error {
+func claimFor(ctx context.Context, c *lifecycle.Call, hosts *connection.Cluster, step workload.PoolStep, change *model.Change) error {
 	least, most := step.After.Bounds()
 	if most == 0 {
 		// It claims nothing now, but new GPU names are still checked where its hosts are in sight.
 		newNames := step.Before == nil || !maps.Equal(step.Before.GPUs, step.After.GPUs)
-		change.Action = capacity.Stop
+		change.Action = model.Stop
 		if newNames && outOfSight(c, hosts, step.Plan) == "" {
-			change.Claim.Demand = capacity.Demand{GPUs: step.After.GPUs, Namespace: step.Plan.Node.Namespace, Passthrough: true}
+			change.Claim.Demand = model.Demand{GPUs: step.After.GPUs, Namespace: step.Plan.Node.Namespace, Passthrough: true}
 		}
 		return nil
 	}
@@ -257,12 +257,12 @@ func claimFor(ctx context.Context, c *lifecycle.Call, hosts *connection.Cluster,
 	demand, unchecked, err := nodeDemand(ctx, c, hosts, step.Plan)
 	switch {
 	case unchecked == "":
-		change.Action = capacity.Start
-		change.Claim = capacity.Claim{Demand: demand, Replicas: least, MaxReplicas: step.After.Autoscaling.Max, Rollout: step.Rollout()}
+		change.Action = model.Start
+		change.Claim = model.Claim{Demand: demand, Replicas: least, MaxReplicas: step.After.Autoscaling.Max, Rollout: step.Rollout()}
 	case step.Before == nil || step.Rollout() != nil:
-		change.Action, change.Reason = capacity.Unknown, unchecked
+		change.Action, change.Reason = model.Unknown, unchecked
 	default:
-		change.Action, change.Claim = capacity.Resize, capacity.Claim{Replicas: least, MaxReplicas: step.After.Autoscaling.Max}
+		change.Action, change.Claim = model.Resize, model.Claim{Replicas: least, MaxReplicas: step.After.Autoscaling.Max}
 		if step.Grows() {
 			change.Reason = unchecked
 		}
@@ -279,7 +279,7 @@ func outOfSight(c *lifecycle.Call, hosts *connection.Cluster, plan workload.Pool
 }
 
 // nodeDemand estimates the launcher pod of one node, or says why it cannot.
-func nodeDemand(ctx context.Context, c *lifecycle.Call, hosts *connection.Cluster, plan workload.PoolPlan) (demand capacity.Demand, unchecked string, err error) {
+func nodeDemand(ctx context.Context, c *lifecycle.Call, hosts *connection.Cluster, plan workload.PoolPlan) (demand model.Demand, unchecked string, err error) {
 	if unchecked := outOfSight(c, hosts, plan); unchecked != "" {
 		return demand, unchecked, nil
 	}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/provider/lifecycle"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -28,7 +28,7 @@ func planPoolEnd(ctx context.Context, p *lifecycle.PlanCall[Model]) error {
 	}
 	// A pool whose connection has left the provider block must still be able to go.
 	hosts, _ := hostsOf(p.Session, p.Prior)
-	return checkPoolCapacity(ctx, p.Call, hosts, capacity.Change{Prior: p.Prior.ref().ID(), Action: capacity.Destroy})
+	return checkPoolCapacity(ctx, p.Call, hosts, model.Change{Prior: p.Prior.ref().ID(), Action: model.Destroy})
 }
 
 // checkNewPool finds what would keep a new pool from being made, and what its predecessor has that it would not get.

@@ -17,7 +17,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
@@ -28,7 +28,7 @@ const (
 )
 
 // CapacityModes are the values of capacity_check.
-var CapacityModes = []string{string(capacity.ModeRequire), string(capacity.ModeError), string(capacity.ModeWarn), string(capacity.ModeOff)}
+var CapacityModes = []string{string(model.ModeRequire), string(model.ModeError), string(model.ModeWarn), string(model.ModeOff)}
 
 // LiveString is a string that keeps its live value while it is unset.
 func LiveString(description string, validators ...validator.String) schema.StringAttribute {

@@ -9,12 +9,12 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 // GPUsOf drops the zero counts, which a module writes to switch GPUs off.
-func GPUsOf(counts map[string]int64) capacity.Resources {
-	gpus := capacity.Resources(maps.Clone(counts))
+func GPUsOf(counts map[string]int64) model.Resources {
+	gpus := model.Resources(maps.Clone(counts))
 	maps.DeleteFunc(gpus, func(_ string, count int64) bool { return count == 0 })
 	return gpus
 }
@@ -70,7 +70,7 @@ func RefreshQuantity(prior types.String, live resource.Quantity) types.String {
 }
 
 // RefreshGPUs is RefreshString for GPUs, where a count of 0 means none.
-func RefreshGPUs(prior map[string]int64, live capacity.Resources) map[string]int64 {
+func RefreshGPUs(prior map[string]int64, live model.Resources) map[string]int64 {
 	if maps.Equal(GPUsOf(prior), live) {
 		return prior
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/gpuplan/terraform-provider-gpu/internal/admission"
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/kube"
 	"github.com/gpuplan/terraform-provider-gpu/internal/provider/lifecycle"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
@@ -156,11 +156,11 @@ func (d driver) reserve(ctx context.Context, before *workload.VM, after workload
 	if err != nil || plan.Unchecked != "" {
 		return admission.Room{}, err
 	}
-	claim := capacity.Claim{Demand: plan.Demand, Hinted: isHinted(d.platform, d.placement)}
+	claim := model.Claim{Demand: plan.Demand, Hinted: isHinted(d.platform, d.placement)}
 	found, err := d.Cluster.Admission.FindRoom(ctx, d.CapacityPolicy(), after.ID(), claim)
 	if found.Deferred && d.mustFitNow {
 		d.Cluster.Admission.Placer.Withdraw(after.ID(), claim)
-		return admission.Room{}, workload.Refuse(capacity.SummaryDoesNotFit, found.Detail)
+		return admission.Room{}, workload.Refuse(model.SummaryDoesNotFit, found.Detail)
 	}
 	return found, err
 }

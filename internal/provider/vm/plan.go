@@ -11,7 +11,7 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/connection"
 	"github.com/gpuplan/terraform-provider-gpu/internal/provider/lifecycle"
 	"github.com/gpuplan/terraform-provider-gpu/internal/provider/tfdiag"
@@ -74,7 +74,7 @@ func (p planner) planDestroy(ctx context.Context) error {
 	if _, err := p.giveUpDisks(ctx, p.Stored, "is destroyed", false); err != nil {
 		return err
 	}
-	return p.CheckCapacity(ctx, p.Cluster, capacity.Change{Prior: p.Prior.vm().ID(), Action: capacity.Destroy})
+	return p.CheckCapacity(ctx, p.Cluster, model.Change{Prior: p.Prior.vm().ID(), Action: model.Destroy})
 }
 
 func protectedError(m *Model) error {
@@ -101,16 +101,16 @@ func (p planner) planCreate(ctx context.Context) error {
 
 	vm := p.Model.vm()
 	vm.CloudInit.UserData += userDataOf(p.Text("cloud_init_wo"))
-	change := capacity.Change{ID: p.plannedID(), Action: capacity.Start}
+	change := model.Change{ID: p.plannedID(), Action: model.Start}
 	if !vm.Running && p.Given("running") {
-		change.Action = capacity.Stop
+		change.Action = model.Stop
 	}
 	return p.checkWithPlatform(ctx, nil, vm, change)
 }
 
 // plannedID has no name while it is unknown, as the ledger wants it.
-func (p planner) plannedID() capacity.ID {
-	id := capacity.ID{Kind: capacity.KindVM, Namespace: p.Text("namespace"), Name: p.Text("name")}
+func (p planner) plannedID() model.ID {
+	id := model.ID{Kind: model.KindVM, Namespace: p.Text("namespace"), Name: p.Text("name")}
 	if id.Namespace == "" {
 		id.Name = ""
 	}
@@ -136,7 +136,7 @@ func (p planner) planUpdate(ctx context.Context) error {
 	mayRestart := p.Model.UpdatePolicy.ValueString() == workload.PolicyRestart || len(p.UnknownAmong("update_policy")) > 0
 	restartDue := private.Stranded || (private.RestartPending && mayRestart)
 	stored := p.Prior.vm()
-	change := capacity.Change{ID: stored.ID(), Prior: stored.ID(), Action: capacity.Keep}
+	change := model.Change{ID: stored.ID(), Prior: stored.ID(), Action: model.Keep}
 	if !p.Changed() && p.Model.Owner.Equal(p.Prior.Owner) && !restartDue {
 		return errors.Join(p.claimParts(ctx, p.Prior.namer(), stored, stored), p.CheckCapacity(ctx, p.Cluster, change))
 	}
@@ -205,7 +205,7 @@ func (p planner) warnOfEffects(update workload.VMChange) {
 }
 
 // action is the update's effect on the room that the VM holds.
-func (p planner) action(ctx context.Context, update workload.VMChange) (capacity.Action, error) {
+func (p planner) action(ctx context.Context, update workload.VMChange) (model.Action, error) {
 	status := workload.VMStatus{Node: p.Prior.Node.ValueString()}
 	if !p.Offline {
 		platform, live, err := readVM(ctx, p.Cluster, p.Prior)
@@ -228,15 +228,15 @@ func (p planner) action(ctx context.Context, update workload.VMChange) (capacity
 		p.Warn("Change waits for the next start", fmt.Sprintf(
 			"%s keeps running as it is, and keeps its GPUs. Whether it fits with the new %s is not checked until this provider starts it.",
 			update.After.Ref, strings.Join(update.Changes.NeedRestart(), " and ")))
-		return capacity.Keep, nil
+		return model.Keep, nil
 	case power == workload.PowerStart, power == workload.PowerRestart:
-		return capacity.Start, nil
+		return model.Start, nil
 	case power == workload.PowerStop:
-		return capacity.Stop, nil
+		return model.Stop, nil
 	case len(p.UnknownAmong(vmClaimAttributes...)) > 0:
-		return capacity.Start, nil
+		return model.Start, nil
 	default:
-		return capacity.Keep, nil
+		return model.Keep, nil
 	}
 }
 
@@ -257,10 +257,10 @@ func (p planner) warnOfRestart(update workload.VMChange, power workload.Power, s
 }
 
 // checkWithPlatform has the platform check the VM, and the ledger its claim.
-func (p planner) checkWithPlatform(ctx context.Context, before *workload.VM, after workload.VM, change capacity.Change) error {
+func (p planner) checkWithPlatform(ctx context.Context, before *workload.VM, after workload.VM, change model.Change) error {
 	notChecked := func(reason string) error {
-		if change.Action == capacity.Start {
-			change.Action, change.Reason = capacity.Unknown, reason
+		if change.Action == model.Start {
+			change.Action, change.Reason = model.Unknown, reason
 		}
 		return p.CheckCapacity(ctx, p.Cluster, change)
 	}
@@ -295,15 +295,15 @@ func (p planner) checkWithPlatform(ctx context.Context, before *workload.VM, aft
 	if blocking := p.WarnOfMissing(after.Ref, err); blocking != nil {
 		return blocking
 	}
-	switch starts := change.Action == capacity.Start; {
+	switch starts := change.Action == model.Start; {
 	case starts && plan.Demand.GPUs == nil:
 		return notChecked(cmp.Or(plan.Unchecked, "some of its settings are not known until apply"))
 	case starts:
 		change.Reason = plan.Unchecked
-		change.Claim = capacity.Claim{Demand: plan.Demand, Hinted: isHinted(platform, p.Model.Placement.ValueString())}
+		change.Claim = model.Claim{Demand: plan.Demand, Hinted: isHinted(platform, p.Model.Placement.ValueString())}
 	case before == nil || !maps.Equal(before.GPUs, after.GPUs):
 		// It claims nothing now, but its GPU names are still checked.
-		change.Claim.Demand = capacity.Demand{GPUs: after.GPUs, Namespace: after.Namespace, Passthrough: true}
+		change.Claim.Demand = model.Demand{GPUs: after.GPUs, Namespace: after.Namespace, Passthrough: true}
 	}
 	return p.CheckCapacity(ctx, p.Cluster, change)
 }

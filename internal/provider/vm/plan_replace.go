@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 	"github.com/gpuplan/terraform-provider-gpu/internal/provider/lifecycle"
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
@@ -47,7 +47,7 @@ func (p planner) planReplace(ctx context.Context, causes []string) error {
 	if p.Prior.DeletionProtection.ValueBool() {
 		return protectedError(p.Prior)
 	}
-	return p.CheckCapacity(ctx, p.Cluster, capacity.Change{ID: p.plannedID(), Prior: p.Prior.vm().ID(), Action: capacity.Stop})
+	return p.CheckCapacity(ctx, p.Cluster, model.Change{ID: p.plannedID(), Prior: p.Prior.vm().ID(), Action: model.Stop})
 }
 
 // planPredecessor says what the VM that a new one replaces takes with it.
