@@ -37,7 +37,7 @@ type Allocation struct {
 	PodUsed, VMUsed         *int64
 	// Cause says why the split is not in effect yet.
 	Cause string
-	// Owner is that of the state that has reconfigured the split over.
+	// Owner is that of the state that has taken the split over.
 	Owner string
 }
 
