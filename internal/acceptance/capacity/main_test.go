@@ -4,9 +4,9 @@ package capacity_test
 
 import (
 	"fmt"
+	"hash/crc32"
 	"os"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,17 +28,16 @@ type setting struct {
 	parallelism int
 }
 
-var (
-	matrix = []setting{{acctest.Terraform, 10}, {acctest.OpenTofu, 1}, {acctest.OpenTofu, 10}, {acctest.Terraform, 1}}
-	turn   atomic.Int64
-)
+var matrix = []setting{{acctest.Terraform, 10}, {acctest.OpenTofu, 1}, {acctest.OpenTofu, 10}, {acctest.Terraform, 1}}
 
-// settings returns the whole matrix if GPU_FULL_MATRIX is set, and otherwise its cells in turn.
-func settings() []setting {
+// settings returns the whole matrix if GPU_FULL_MATRIX is set, and otherwise one cell. The case's
+// name chooses the cell, so a case that failed meets the same one when it is run again by itself.
+func settings(name string) []setting {
 	if os.Getenv("GPU_FULL_MATRIX") != "" {
 		return matrix
 	}
-	return []setting{matrix[turn.Add(1)%int64(len(matrix))]}
+	cell := crc32.ChecksumIEEE([]byte(name)) % uint32(len(matrix))
+	return []setting{matrix[cell]}
 }
 
 // run is one case in one setting, with a namespace, a GPU name and a state of its own.
@@ -53,7 +52,7 @@ type run struct {
 func each(t *testing.T, name string, test func(r *run)) { eachOn(t, name, acctest.Shared, test) }
 
 func eachOn(t *testing.T, name string, newEnv func(testing.TB) *acctest.Env, test func(r *run)) {
-	for _, s := range settings() {
+	for _, s := range settings(name) {
 		t.Run(fmt.Sprintf("%s/%s-%d", name, s.cli, s.parallelism), func(t *testing.T) {
 			t.Parallel()
 			r := &run{Env: newEnv(t), T: t, setting: s}
