@@ -16,6 +16,7 @@ import (
 )
 
 // Tests in many packages run the examples, so this one can only see that each is named by one of them.
+// TestEveryExampleIsValid gives each to the CLI.
 func TestEveryExampleIsNamedByATest(t *testing.T) {
 	root := os.DirFS(acctest.Path(t, "."))
 	var sources [][]string
