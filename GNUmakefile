@@ -18,7 +18,7 @@ PLATFORM = $(shell go env GOOS)_$(shell go env GOARCH)
 PLUGIN_DIR ?= $(HOME)/.terraform.d/plugins
 
 .PHONY: install snapshot test-install docs docs-check
-.PHONY: build test test-race test-matrix test-edits judge bench lint fmt sandbox demo tools tools-lint tools-release tools-peers
+.PHONY: build test test-race test-matrix test-faults test-edits judge bench lint fmt sandbox demo tools tools-lint tools-release tools-peers
 
 build:
 	go build -ldflags='-s -w' -o $(PROVIDER) .
@@ -38,6 +38,10 @@ test-race: tools tools-peers
 # Every capacity case on both CLIs at -parallelism 1 and 10. `make test` gives each case one of the four.
 test-matrix:
 	GPU_FULL_MATRIX=1 $(MAKE) test PACKAGES=./internal/acceptance/capacity
+
+# Kills the CLI at every write of every resource, and fails requests from four seeds. `make test` takes the first of each.
+test-faults:
+	GPU_FAULTS=all $(MAKE) test PACKAGES=./internal/acceptance/faults
 
 # Random edits to running VMs on every platform, which must lose nothing. CHAIN repeats one series of them.
 test-edits:

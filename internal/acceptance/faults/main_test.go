@@ -1,7 +1,7 @@
 // Package faults runs every resource type, on every platform, through a proxy that injects faults.
 // One workspace holds them all, so that each scenario costs a few commands and not a few for each.
 //
-// GPU_FAULTS=all adds more seeds, and kills at every write and not just at the first.
+// GPU_FAULTS=all adds more seeds, and kills at every write and not just at the first. `make test-faults` sets it.
 package faults
 
 import (
