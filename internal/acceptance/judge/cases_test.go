@@ -63,19 +63,34 @@ type family struct {
 	promised bool
 	// atLeast is the share of accepted fleets that must do so otherwise.
 	atLeast float64
+	// large says that the scheduler scores only a sample of its nodes, so each pod needs a list of hostnames.
+	large bool
 }
 
 var families = []*family{
 	{name: "1, 2, 4, 8 on 8 empty nodes, 75%", share: 50, promised: true, build: func(t *trial) { t.cluster(8, false).buddies(75) }},
 	{name: "1, 2, 4, 8 on 8 empty nodes, 100%", share: 50, promised: true, build: func(t *trial) { t.cluster(8, false).buddies(100) }},
 	{name: "1, 2, 4, 8 on 8 partly used nodes, 100%", share: 96, promised: true, build: func(t *trial) { t.cluster(8, true).buddies(100) }},
-	{name: "1, 2, 4, 8 on 300 nodes, 100%", share: 4, promised: true, build: func(t *trial) { t.cluster(300, t.id%2 == 0).buddies(100) }},
+	{
+		name: "1, 2, 4, 8 on 300 nodes, 100%", share: 4, promised: true, large: true,
+		build: func(t *trial) { t.cluster(300, t.id%2 == 0).buddies(100) },
+	},
 	{name: "1 to 8 on 8 partly used nodes, 75%", share: 130, atLeast: 0.99, build: func(t *trial) { t.cluster(8, true).anySizes(75) }},
 	{name: "1 to 8 on 8 partly used nodes, 90%", share: 130, atLeast: 0.85, build: func(t *trial) { t.cluster(8, true).anySizes(90) }},
 	{name: "1 to 8 on 8 partly used nodes, 100%", share: 130, build: func(t *trial) { t.cluster(8, true).anySizes(100) }},
 	{name: "1 to 8 with selectors, 80%", share: 100, build: func(t *trial) { t.cluster(8, true).anySizes(80).selectors() }},
 	{name: "1 to 8 with uneven memory, 80%", share: 100, build: func(t *trial) { t.cluster(8, true).anySizes(80).unevenMemory() }},
 	{name: "taints, two models, VMs resized and destroyed", share: 210, build: (*trial).anything},
+}
+
+// drawTrials gives each family its share of the cases, and at least one.
+func drawTrials(cases int) (trials []*trial) {
+	for _, f := range families {
+		for range max(1, f.share*cases/1000) {
+			trials = append(trials, newTrial(len(trials), f))
+		}
+	}
+	return trials
 }
 
 func newTrial(id int, f *family) *trial {

@@ -29,33 +29,46 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/workload"
 )
 
-// nodesPerCluster trades the start of a control plane against the scheduler's pass over all nodes.
-const nodesPerCluster = 640
+const (
+	// nodesPerCluster trades the start of a control plane against the scheduler's pass over all nodes.
+	nodesPerCluster = 640
+	sampleCases     = "40"
+)
 
+// TestJudge tries a sample. With GPU_JUDGE_CASES it tries that many cases, and prints the table of the capacity guide.
 func TestJudge(t *testing.T) {
-	cases, err := strconv.Atoi(cmp.Or(os.Getenv("GPU_JUDGE_CASES"), "40"))
+	asked := os.Getenv("GPU_JUDGE_CASES")
+	cases, err := strconv.Atoi(cmp.Or(asked, sampleCases))
 	acctest.Must(t, err)
-	results := scoreboard{}
-	var batch []*trial
-	var nodes, id int
-	flush := func() {
-		t.Run(fmt.Sprintf("cases %d to %d", batch[0].id, id-1), func(t *testing.T) { newCourt(t, batch, results).sit() })
-		batch, nodes = nil, 0
-	}
-	for _, f := range families {
-		results[f] = &score{}
-		for range f.share * cases / 1000 {
-			batch, id = append(batch, newTrial(id, f)), id+1
-			if nodes += len(batch[len(batch)-1].hosts); nodes >= nodesPerCluster {
-				flush()
+	forTable := asked != ""
+	results := newScoreboard()
+	for _, batch := range batches(drawTrials(cases)) {
+		t.Run(fmt.Sprintf("cases %d to %d", batch[0].id, batch[len(batch)-1].id), func(t *testing.T) {
+			c := newCourt(t, batch, results)
+			accepted := c.sit()
+			// No check depends on this round, which only fills a column.
+			if forTable {
+				c.applyUnhinted(accepted)
 			}
-		}
-	}
-	if len(batch) > 0 {
-		flush()
+		})
 	}
 	results.check(t)
-	t.Log("\n" + results.String())
+	if forTable {
+		t.Log("\n" + results.String())
+	}
+}
+
+// batches groups the trials that share a cluster.
+func batches(trials []*trial) (all [][]*trial) {
+	var start, nodes int
+	for i, t := range trials {
+		nodes += len(t.hosts)
+		if nodes >= nodesPerCluster || i == len(trials)-1 {
+			all = append(all, trials[start:i+1])
+			start, nodes = i+1, 0
+		}
+	}
+	return all
 }
 
 // court tries a batch of cases on one cluster.
@@ -77,19 +90,23 @@ func newCourt(t *testing.T, trials []*trial, results scoreboard) *court {
 	return &court{T: t, cluster: cluster, inventory: inventory.New(api, launcher.New(api)), trials: trials, results: results}
 }
 
-func (c *court) sit() {
+func (c *court) sit() (accepted []*trial) {
 	acctest.Must(c, c.cluster.AddNamespace(c.Context(), namespace))
 	acctest.Must(c, c.cluster.AddNodes(c.Context(), gather(c.trials, (*trial).nodes)...))
 	c.create(gather(c.trials, (*trial).residents))
 	before := c.look()
 	c.compareFilters(before)
-	accepted := slices.DeleteFunc(slices.Clone(c.trials), func(t *trial) bool { return !c.judgePlan(t, t.own(before)) })
+	for _, t := range c.trials {
+		if c.judgePlan(t, t.own(before)) {
+			accepted = append(accepted, t)
+		}
+	}
 
 	// Releases come first here. The tests with the CLIs cover their racing with creates.
 	c.remove("leaves")
 	after := c.look()
 	c.applyPacked(accepted, after)
-	c.applyUnhinted(accepted)
+	return accepted
 }
 
 func gather[T any](trials []*trial, each func(*trial) []T) (all []T) {
@@ -199,6 +216,7 @@ func (c *court) applyPacked(trials []*trial, snapshot capacity.Snapshot) {
 		s := c.results[t.family]
 		for _, pod := range placed[t] {
 			s.hints++
+			s.shortlisted += count(len(workload.ShortlistOf(pod.Spec.Affinity)) > 0)
 			s.hintsFollowed += count(bound[pod.Name] == workload.HintOf(pod.Spec.Affinity))
 		}
 		whole := len(placed[t]) == len(t.fleet) && allBound(placed[t], bound)

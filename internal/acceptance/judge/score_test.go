@@ -13,6 +13,8 @@ type score struct {
 	// unwarned counts fleets that lost a VM when placed singly, although the plan gave no warning of order.
 	accepted, warned, unwarned int
 	hints, hintsFollowed       int
+	// shortlisted counts the hinted pods that also require a list of hostnames.
+	shortlisted int
 	// The fleets that ran whole: hinted with the plan known, and left to the scheduler.
 	wholePacked, wholeUnhinted int
 	// The fleets that the placer finds room for without the plan. The scheduler does not see these.
@@ -20,6 +22,14 @@ type score struct {
 }
 
 type scoreboard map[*family]*score
+
+func newScoreboard() scoreboard {
+	b := scoreboard{}
+	for _, f := range families {
+		b[f] = &score{}
+	}
+	return b
+}
 
 func count(yes bool) int {
 	if yes {
@@ -29,17 +39,32 @@ func count(yes bool) int {
 }
 
 func (b scoreboard) check(t *testing.T) {
-	const enoughForARate = 50
 	for f, s := range b {
+		if s.cases == 0 {
+			t.Errorf("%s: no case was tried", f.name)
+		}
+		if f.large && s.shortlisted < s.hints {
+			t.Errorf("%s: only %d of %d pods require a list of hostnames", f.name, s.shortlisted, s.hints)
+		}
 		if s.wholePacked < s.accepted {
 			t.Errorf("%s: only %d of %d accepted fleets ran whole", f.name, s.wholePacked, s.accepted)
 		}
 		if f.promised && (s.accepted < s.cases || s.warned > 0 || min(s.wholeByTens, s.wholeSingly) < s.accepted) {
 			t.Errorf("%s: want every fleet accepted without a warning and placed in any order, got %+v", f.name, *s)
 		}
-		if s.accepted >= enoughForARate && float64(s.wholeByTens) < f.atLeast*float64(s.accepted) {
-			t.Errorf("%s: without the plan, only %d of %d fleets were placed", f.name, s.wholeByTens, s.accepted)
+		// A sample has too few cases for this. TestPlacementRates always has enough.
+		if s.accepted >= enoughForARate {
+			s.checkRate(t, f)
 		}
+	}
+}
+
+// enoughForARate is the number of accepted fleets below which one unlucky fleet would decide a rate.
+const enoughForARate = 50
+
+func (s *score) checkRate(t *testing.T, f *family) {
+	if float64(s.wholeByTens) < f.atLeast*float64(s.accepted) {
+		t.Errorf("%s: without the plan, only %d of %d fleets were placed", f.name, s.wholeByTens, s.accepted)
 	}
 }
 
