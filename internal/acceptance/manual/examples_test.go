@@ -1,6 +1,7 @@
 package manual_test
 
 import (
+	"fmt"
 	"go/scanner"
 	"go/token"
 	"io/fs"
@@ -94,18 +95,28 @@ func TestReadmeShowsTheDemosRefusal(t *testing.T) {
 	}
 }
 
-// The other resources have tests that import with their examples. Here nothing
+// Validation does not look into import blocks, so they are planned. Here nothing
 // exists, so an ID that is well formed gets as far as finding that out.
 func TestImportExamples(t *testing.T) {
+	resources, err := os.ReadDir(acctest.Path(t, "examples/resources"))
+	acctest.Must(t, err)
 	env := acctest.On(t, cluster)
 	for _, file := range []string{"import-by-string-id.tf", "import-by-identity.tf"} {
 		w := env.Workspace(acctest.Terraform, "")
-		for _, resource := range []string{"gpu_job", "gpu_device_plugin"} {
-			w.Write(resource+".tf", exampleFile(t, path.Join("resources", resource, file)))
+		for _, resource := range resources {
+			w.Write(resource.Name()+".tf", exampleFile(t, path.Join("resources", resource.Name(), file)))
 		}
 		result := w.Plan("-generate-config-out=generated.tf")
-		result.MustFail("non-existent remote object", "gpu_job.")
-		result.MustFail("non-existent remote object", "gpu_device_plugin.")
+		for _, resource := range resources {
+			switch resource.Name() {
+			case "gpu_allocation":
+				result.MustFail("Cannot read gpu_allocation n1", "no node n1")
+			case "gpu_partition":
+				result.MustFail("Cannot read gpu_partition n2,n3", "no ClusterPolicy")
+			default:
+				result.MustFail("non-existent remote object", resource.Name()+".")
+			}
+		}
 	}
 }
 
@@ -118,6 +129,12 @@ func TestImportCommandsAgreeWithImportBlocks(t *testing.T) {
 		parts := regexp.MustCompile(`to += (\S+)\s+id += "(.*)"`).FindStringSubmatch(block)
 		if parts == nil || !strings.Contains(command, "terraform import "+parts[1]+" "+parts[2]+"\n") {
 			t.Errorf("this command and this block differ:\n%s\n%s", command, block)
+			continue
+		}
+		kind, label, _ := strings.Cut(parts[1], ".")
+		configuration := exampleFile(t, path.Join("resources", resource.Name(), "resource.tf"))
+		if !strings.Contains(configuration, fmt.Sprintf("resource %q %q", kind, label)) {
+			t.Errorf("%s is imported, but the resource.tf beside it has no such resource", parts[1])
 		}
 	}
 }

@@ -14,12 +14,6 @@ import (
 	"github.com/gpuplan/terraform-provider-gpu/internal/sandbox"
 )
 
-// A resource's two import examples name the same address, so one configuration cannot hold both.
-const (
-	importByID       = "import-by-string-id.tf"
-	importByIdentity = "import-by-identity.tf"
-)
-
 // TestEveryExampleIsValid finds the examples itself, so a new one is checked without being listed anywhere.
 // Terraform validates each configuration against the provider, and the API server each manifest.
 func TestEveryExampleIsValid(t *testing.T) {
@@ -55,18 +49,15 @@ func TestEveryExampleIsValid(t *testing.T) {
 
 func validateConfiguration(t *testing.T, folder string, files []string) {
 	w := acctest.On(t, cluster).Example(acctest.Terraform, folder)
-	validate := func() { w.Run("validate", "-no-color", "-query").MustSucceed() }
+	// A query needs a configuration beside it.
 	if slices.Contains(files, "list-resource.tfquery.hcl") {
 		w.Config(`provider "gpu" {}`)
 	}
-	if slices.Contains(files, importByID) {
-		byID := w.Read(importByID)
-		w.Write(importByID, "")
-		validate()
-		w.Write(importByID, byID)
-		w.Write(importByIdentity, "")
+	// The two import examples name the same address, so one must go. TestImportExamples plans both.
+	if slices.Contains(files, "import-by-identity.tf") {
+		w.Write("import-by-string-id.tf", "")
 	}
-	validate()
+	w.Run("validate", "-no-color", "-query").MustSucceed()
 }
 
 func validateManifest(t *testing.T, file string) {
