@@ -76,7 +76,7 @@ var families = []*family{
 		build: func(t *trial) { t.cluster(300, t.id%2 == 0).buddies(100) },
 	},
 	{name: "1 to 8 on 8 partly used nodes, 75%", share: 130, atLeast: 0.99, build: func(t *trial) { t.cluster(8, true).anySizes(75) }},
-	{name: "1 to 8 on 8 partly used nodes, 90%", share: 130, atLeast: 0.85, build: func(t *trial) { t.cluster(8, true).anySizes(90) }},
+	{name: "1 to 8 on 8 partly used nodes, 90%", share: 130, atLeast: 0.95, build: func(t *trial) { t.cluster(8, true).anySizes(90) }},
 	{name: "1 to 8 on 8 partly used nodes, 100%", share: 130, build: func(t *trial) { t.cluster(8, true).anySizes(100) }},
 	{name: "1 to 8 with selectors, 80%", share: 100, build: func(t *trial) { t.cluster(8, true).anySizes(80).selectors() }},
 	{name: "1 to 8 with uneven memory, 80%", share: 100, build: func(t *trial) { t.cluster(8, true).anySizes(80).unevenMemory() }},
