@@ -33,7 +33,8 @@ func TestListOfHostnames(t *testing.T) {
 		r.w.MustPlanEmpty()
 
 		r.cordon(last)
-		r.applied(1).MustDo(map[string]string{"gpu_virtual_machine.a": "update"})
+		r.w.MustApply().MustDo(map[string]string{"gpu_virtual_machine.a": "update"})
+		r.awaitRunning(1)
 		renewed, moved := r.hostnamesOf("a"), r.running()["a"]
 		if slices.Contains(listed, moved) || slices.Equal(renewed, listed) {
 			r.Errorf("the VM runs on %s, and requires one of %v", moved, renewed)
