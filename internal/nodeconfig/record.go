@@ -42,7 +42,6 @@ func (c *Cluster) CheckOwner(subject, owner string) error {
 // MarkConfigured records that this apply configures a subject. When a resource is renamed,
 // Terraform may destroy the old one after it has made the new one, and that must undo nothing.
 func (c *Cluster) MarkConfigured(subject string) {
-	c.Client.BeginApply()
 	c.configured.Store(subject, struct{}{})
 }
 

@@ -3,8 +3,6 @@ package workload
 import (
 	"fmt"
 	"time"
-
-	"k8s.io/apimachinery/pkg/types"
 )
 
 // PoolLabel names the pool that an object belongs to. It is a stored format.
@@ -35,7 +33,6 @@ func (p *PoolPlan) Roll(before, pool Pool, outdated bool) error {
 	p.Rollout = &rollout
 	return err
 }
-
 
 // ClusterToCome is the PoolPlan.Unchecked of a pool whose cluster, of that kind, is not there at plan.
 func ClusterToCome(kind string, pool PoolRef) string {
