@@ -15,7 +15,7 @@ func memoChange(name string, action model.Action) model.Change {
 }
 
 // plannedIn stands for one provider process that plans these changes.
-func plannedIn(t *testing.T, dataDir, owner string, changes ...capacity.Change) *Memo {
+func plannedIn(t *testing.T, dataDir, owner string, changes ...model.Change) *Memo {
 	m := NewMemo(filepath.Join(dataDir, "gpu-plans"), "https://cluster.example", owner)
 	for _, change := range changes {
 		m.add(t.Context(), change)

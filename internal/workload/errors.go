@@ -5,16 +5,16 @@ import (
 	"fmt"
 )
 
-// Refusal is an error that is already worded as a diagnostic.
-type Refusal struct {
+// RefusalError is an error that is already worded as a diagnostic.
+type RefusalError struct {
 	Summary string
 	Detail  string
 }
 
-func (r *Refusal) Error() string { return r.Summary + ": " + r.Detail }
+func (r *RefusalError) Error() string { return r.Summary + ": " + r.Detail }
 
-// Refuse returns a Refusal. Return several with errors.Join.
-func Refuse(summary, detail string) error { return &Refusal{Summary: summary, Detail: detail} }
+// Refuse returns a RefusalError. Return several with errors.Join.
+func Refuse(summary, detail string) error { return &RefusalError{Summary: summary, Detail: detail} }
 
 // IsGone reports whether the object has been deleted, whether or not another has its name now.
 func IsGone(err error) bool {

@@ -123,7 +123,7 @@ func (c *court) look() model.Snapshot {
 	return seen.Snapshot
 }
 
-func (c *court) record(t *trial, snapshot *model.Snapshot, changes ...capacity.Change) (outcome model.Outcome, warned bool) {
+func (c *court) record(t *trial, snapshot *model.Snapshot, changes ...model.Change) (outcome model.Outcome, warned bool) {
 	ledger := capacity.NewLedger(model.Options{Owner: t.owner()}, func(context.Context) (*model.Snapshot, error) { return snapshot, nil })
 	for _, change := range changes {
 		verdict, err := ledger.Record(c.Context(), change)

@@ -3,7 +3,7 @@ package judge_test
 import (
 	"testing"
 
-	"github.com/gpuplan/terraform-provider-gpu/internal/capacity"
+	"github.com/gpuplan/terraform-provider-gpu/internal/capacity/model"
 )
 
 // guideCases is the number of cases behind the table of the capacity guide.
@@ -37,16 +37,16 @@ func TestPlacementRates(t *testing.T) {
 }
 
 // plainSnapshot stands in for the inventory where all hosts are healthy and only other people's pods run.
-func (t *trial) plainSnapshot() *capacity.Snapshot {
+func (t *trial) plainSnapshot() *model.Snapshot {
 	gpu := t.gpu(0)
-	snapshot := &capacity.Snapshot{GPUNames: map[string]bool{gpu: true}}
+	snapshot := &model.Snapshot{GPUNames: map[string]bool{gpu: true}}
 	for i, free := range t.roomAtEnd() {
 		h := t.hosts[i]
-		total := capacity.Resources{gpu: h.gpus, "cpu": 1000 * h.cpus, "memory": h.memoryGi << 30, "pods": 250}
-		used := capacity.Resources{
+		total := model.Resources{gpu: h.gpus, "cpu": 1000 * h.cpus, "memory": h.memoryGi << 30, "pods": 250}
+		used := model.Resources{
 			gpu: h.gpus - free.gpus, "cpu": 1000 * (h.cpus - free.cpus), "memory": (h.memoryGi - free.memoryGi) << 30,
 		}
-		snapshot.Nodes = append(snapshot.Nodes, capacity.Node{
+		snapshot.Nodes = append(snapshot.Nodes, model.Node{
 			Name: t.nodeName(i), Ready: true, Capacity: total, Allocatable: total, Used: used,
 		})
 	}

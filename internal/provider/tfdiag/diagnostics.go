@@ -19,7 +19,7 @@ import (
 // error. summary heads those that bring none of their own.
 func Report(diags *diag.Diagnostics, summary string, config tftypes.Value, err error) {
 	for _, each := range EachError(err) {
-		if worded, ok := errors.AsType[*workload.Refusal](each); ok {
+		if worded, ok := errors.AsType[*workload.RefusalError](each); ok {
 			diags.AddError(worded.Summary, worded.Detail)
 		} else if setting, ok := errors.AsType[*workload.SettingError](each); ok {
 			diags.AddAttributeError(PathOf(config.Type(), setting.Attribute), "Invalid value for "+setting.Attribute, DetailOf(config.Type(), setting.Reason))
