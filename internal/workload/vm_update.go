@@ -9,7 +9,7 @@ import (
 // Power is what an update does to a VM's instance.
 type Power int
 
-// The values of power.
+// The values of Power.
 const (
 	PowerKeep Power = iota
 	PowerStart

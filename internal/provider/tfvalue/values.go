@@ -157,7 +157,7 @@ type PlanOverlay struct {
 }
 
 // Apply keeps what config says, and takes the rest from model. Where model is
-// null, an unknown of plan stays unless it is settled.
+// null, an unknown of plan stays unless Null lists it.
 func (o PlanOverlay) Apply(attribute string, plan, config, model tftypes.Value) tftypes.Value {
 	if !config.IsKnown() {
 		return plan
